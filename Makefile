@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+BIN := $(VENV)/bin
+# Without one fixed interpreter, cargo and maturin would rebuild PyO3 in turn.
+export PYO3_PYTHON := $(BIN)/python
+export VIRTUAL_ENV := $(VENV)
+
+.PHONY: demo build test lint format bench
+
+demo: build
+	$(BIN)/segre tree examples/primates.nex --outgroup Tarsius_syrichta,Lemur_catta
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet 'maturin>=1.9.4,<2'
+	$(BIN)/maturin develop --release --locked --extras dev --quiet >/dev/null
+	touch $@
+
+build: $(VENV)/installed
+	$(BIN)/maturin develop --release --locked --skip-install --quiet >&2
+
+test: build
+	cargo test --workspace --exclude segre-bindings --locked --quiet
+	$(BIN)/pytest -q
+
+lint: build
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked --quiet -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest segre._native
+	$(BIN)/lint-imports
+
+format: $(VENV)/installed
+	cargo fmt --all
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+
+bench: build
+	$(BIN)/python benches/run.py $(ONLY)

@@ -1,0 +1,27 @@
+"""The tensors of algebraic statistics, from site patterns to species trees."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from segre._core.errors import InputError, TooLargeError
+from segre._core.runtime import progress, threads
+from segre._native import __version__
+
+if TYPE_CHECKING:
+    from segre import graphs, phylo, tensor, testing  # noqa: F401
+
+__all__ = ["InputError", "TooLargeError", "__version__", "progress", "threads"]
+
+_SUBPACKAGES = ("graphs", "phylo", "tensor", "testing")
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Load a subpackage on first use, so that `import segre` stays quick."""
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"segre.{name}")
+    raise AttributeError(f"module 'segre' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBPACKAGES])

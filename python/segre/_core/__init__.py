@@ -1,0 +1,1 @@
+"""Errors, array conversion and run-time settings, shared by every layer."""

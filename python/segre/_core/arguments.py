@@ -1,0 +1,37 @@
+"""Checks of scalar arguments."""
+
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from segre._core.errors import InputError
+
+RandomState: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
+
+
+def as_integer(value: Any, name: str, *, low: int, high: int | None = None) -> int:
+    """`value` as an int from `low` to `high` inclusive. Floats and booleans are refused."""
+    try:
+        number = None if isinstance(value, bool) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or number < low or (high is not None and number > high):
+        bounds = f"of at least {low}" if high is None else f"from {low} to {high}"
+        shown = repr(value) if number is None else number
+        raise InputError(f"{name} is {shown}; give a whole number {bounds}")
+    return number
+
+
+def as_generator(rng: RandomState) -> "np.random.Generator":
+    """A seed or Generator as a Generator; ``None`` draws fresh entropy."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        remedy = "give a non-negative integer seed or a numpy.random.Generator"
+        raise InputError(f"rng is {rng!r}; {remedy}") from None
+
+
+def draw_seed(rng: RandomState) -> int:
+    """The 64-bit seed from which a kernel derives one stream per chunk."""
+    return int(as_generator(rng).integers(2**64, dtype=np.uint64))

@@ -1,0 +1,1 @@
+"""Slow, obvious versions of segre's kernels, written straight from the definitions."""

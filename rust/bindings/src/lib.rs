@@ -1,0 +1,32 @@
+//! `segre._native`: one private submodule for each crate. Arrays cross as flat C-ordered buffers.
+
+mod arrays;
+mod formats;
+mod phylo;
+mod runtime;
+mod tensor;
+
+use pyo3::prelude::*;
+
+type Register = fn(&Bound<'_, PyModule>) -> PyResult<()>;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("DEBUG_BUILD", cfg!(debug_assertions))?;
+    let submodules: &[(&str, Register)] = &[
+        ("runtime", runtime::register),
+        ("tensor", tensor::register),
+        ("phylo", phylo::register),
+        ("formats", formats::register),
+    ];
+    let imported = module.py().import("sys")?.getattr("modules")?;
+    for (name, register) in submodules {
+        let full_name = format!("segre._native.{name}");
+        let submodule = PyModule::new(module.py(), &full_name)?;
+        register(&submodule)?;
+        module.setattr(name, &submodule)?;
+        imported.set_item(full_name, submodule)?;
+    }
+    Ok(())
+}

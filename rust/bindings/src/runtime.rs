@@ -1,0 +1,112 @@
+use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
+use pyo3::prelude::*;
+use segre_runtime::{Budget, Context, Error, Progress, SimdLevel};
+
+pyo3::import_exception!(segre._core.errors, InputError);
+pyo3::import_exception!(segre._core.errors, TooLargeError);
+
+pub fn to_python(error: Error) -> PyErr {
+    match error {
+        Error::Input(message) => InputError::new_err(message),
+        Error::TooLarge(message) => TooLargeError::new_err(message),
+        Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+    }
+}
+
+/// The settings of one call. Every kernel takes it as its first argument.
+#[pyclass(frozen, module = "segre._native.runtime")]
+pub struct Runtime {
+    #[pyo3(get)]
+    threads: usize,
+    simd: SimdLevel,
+    budget: Budget,
+    progress: Option<Py<PyAny>>,
+}
+
+#[pymethods]
+impl Runtime {
+    #[new]
+    fn new(
+        threads: usize,
+        simd: Option<&str>,
+        memory: Option<u64>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        let simd = simd.map_or(Ok(SimdLevel::best()), SimdLevel::capped).map_err(to_python)?;
+        Ok(Self {
+            threads,
+            simd,
+            budget: memory.map_or(Budget::Available, Budget::Bytes),
+            progress,
+        })
+    }
+
+    #[getter]
+    fn simd(&self) -> &'static str {
+        self.simd.name()
+    }
+
+    fn require_memory(&self, n_bytes: f64, what: &str, remedy: &str) -> PyResult<()> {
+        self.budget.require(n_bytes, what, remedy).map_err(to_python)
+    }
+}
+
+impl Runtime {
+    /// Run a kernel without the GIL, relaying progress, Ctrl-C and errors.
+    pub fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        kernel: impl FnOnce(&Context) -> segre_runtime::Result<T> + Send,
+    ) -> PyResult<T> {
+        let interruption = OnceLock::new();
+        let monitor = |progress| match Python::attach(|py| self.poll(py, progress)) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => {
+                interruption.get_or_init(|| error);
+                ControlFlow::Break(())
+            }
+        };
+        let outcome = py.detach(|| {
+            let ctx = Context::new(self.threads).with_simd(self.simd).with_budget(self.budget);
+            let ctx = ctx.with_monitor(&monitor);
+            let outcome = catch_unwind(AssertUnwindSafe(|| kernel(&ctx)));
+            if self.progress.is_some() && matches!(outcome, Ok(Ok(_))) {
+                ctx.report();
+            }
+            outcome
+        });
+        if let Some(error) = interruption.into_inner() {
+            return Err(error);
+        }
+        let bug = |_| PyRuntimeError::new_err("a bug in segre stopped this call; please report it");
+        outcome.map_err(bug)?.map_err(to_python)
+    }
+
+    fn poll(&self, py: Python<'_>, Progress { stage, done, total }: Progress) -> PyResult<()> {
+        py.check_signals()?;
+        if let Some(callback) = self.progress.as_ref().filter(|_| !stage.is_empty()) {
+            callback.call1(py, (stage, done, total))?;
+        }
+        Ok(())
+    }
+}
+
+#[pyfunction]
+fn available_threads() -> usize {
+    segre_runtime::available_threads()
+}
+
+#[pyfunction]
+fn simd_levels() -> Vec<&'static str> {
+    SimdLevel::available().into_iter().map(SimdLevel::name).collect()
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Runtime>()?;
+    module.add_function(wrap_pyfunction!(available_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(simd_levels, module)?)
+}

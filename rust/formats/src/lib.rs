@@ -1,0 +1,1 @@
+//! Readers and writers of alignments, trees and species maps.

@@ -1,0 +1,5 @@
+//! Alignments, site patterns, quartets and their assembly.
+
+mod alphabet;
+
+pub use alphabet::{Alphabet, GAP, MISSING};

@@ -1,0 +1,16 @@
+//! What every kernel shares: threads, cancellation, progress, a memory budget, SIMD dispatch and
+//! seeded random streams. A kernel takes a [`Context`] and reads no global setting.
+
+mod context;
+mod error;
+mod memory;
+mod pool;
+mod random;
+mod simd;
+
+pub use context::{Context, Monitor, Progress};
+pub use error::{Error, Result};
+pub use memory::{Budget, human_bytes};
+pub use pool::available_threads;
+pub use random::{Stream, stream};
+pub use simd::{SimdLevel, prefetch};

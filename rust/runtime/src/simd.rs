@@ -1,0 +1,88 @@
+use pulp::{Arch, WithSimd};
+
+use crate::{Error, Result};
+
+/// An instruction set that this CPU has. Kernels are written once and dispatched through it.
+#[derive(Debug, Clone, Copy)]
+pub struct SimdLevel {
+    name: &'static str,
+    arch: Arch,
+}
+
+/// Every name that may cap the level, narrowest first.
+const NAMES: [&str; 4] = ["scalar", "neon", "avx2", "avx512"];
+
+impl SimdLevel {
+    /// The levels of this CPU, narrowest first.
+    pub fn available() -> Vec<Self> {
+        let levels = [
+            ("scalar", Some(Arch::Scalar)),
+            #[cfg(target_arch = "aarch64")]
+            ("neon", pulp::aarch64::Neon::try_new().map(Arch::Neon)),
+            #[cfg(target_arch = "x86_64")]
+            ("avx2", pulp::x86::V3::try_new().map(Arch::V3)),
+            #[cfg(target_arch = "x86_64")]
+            ("avx512", pulp::x86::V4::try_new().map(Arch::V4)),
+        ];
+        let present = |(name, arch): (_, Option<_>)| Some(Self { name, arch: arch? });
+        levels.into_iter().filter_map(present).collect()
+    }
+
+    pub fn best() -> Self {
+        Self::available().pop().expect("scalar is always available")
+    }
+
+    /// The widest level of this CPU that is no wider than `cap`.
+    pub fn capped(cap: &str) -> Result<Self> {
+        let width = |name: &str| NAMES.iter().position(|known| known.eq_ignore_ascii_case(name));
+        let allowed = |level: &Self| width(level.name) <= width(cap);
+        Self::available().into_iter().rfind(allowed).ok_or_else(|| {
+            Error::Input(format!("SEGRE_SIMD is {cap:?}; use one of {}", NAMES.join(", ")))
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// Run a [`WithSimd`] kernel, or a closure for the compiler to vectorise, at this level.
+    ///
+    /// Only code inlined into the kernel gets the wider instructions, so mark the closure and
+    /// everything that it calls `#[inline(always)]`.
+    #[inline(always)]
+    pub fn dispatch<Kernel: WithSimd>(self, kernel: Kernel) -> Kernel::Output {
+        self.arch.dispatch(kernel)
+    }
+}
+
+/// Ask for `value`'s cache line ahead of its use.
+#[inline(always)]
+pub fn prefetch<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch of a live reference changes no memory.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cap_selects_that_level_or_the_next_below() {
+        for level in SimdLevel::available() {
+            assert_eq!(SimdLevel::capped(level.name()).unwrap().name(), level.name());
+        }
+        assert_eq!(SimdLevel::capped("AVX512").unwrap().name(), SimdLevel::best().name());
+    }
+
+    #[test]
+    fn an_unknown_cap_lists_the_known_ones() {
+        let message = SimdLevel::capped("sse9").unwrap_err().to_string();
+        assert!(message.contains("sse9") && message.contains("avx2"));
+    }
+}

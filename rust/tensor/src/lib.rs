@@ -1,0 +1,1 @@
+//! Dense tensor kernels and the spectra of small matrices.

@@ -1,0 +1,1 @@
+//! Tree topologies, their moves, and distance trees.
