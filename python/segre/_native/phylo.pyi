@@ -1,0 +1,24 @@
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segre._native.runtime import Runtime
+
+__all__ = ["alphabet_tables", "count_columns", "fill_dense", "resolve_ambiguity"]
+
+_Floats: TypeAlias = NDArray[np.float64]
+_Patterns: TypeAlias = tuple[NDArray[Any], _Floats, str, int]
+
+def alphabet_tables(name: str) -> tuple[int, list[int | None], bytes]: ...
+def count_columns(
+    runtime: Runtime,
+    codes: NDArray[np.int8],
+    lowest: int,
+    highest: int,
+    site_patterns: NDArray[np.uint32] | None,
+) -> tuple[NDArray[np.int8], NDArray[np.int64]]: ...
+def fill_dense(runtime: Runtime, patterns: _Patterns, tensor: _Floats) -> None: ...
+def resolve_ambiguity(
+    runtime: Runtime, patterns: _Patterns
+) -> tuple[NDArray[np.int8], _Floats]: ...

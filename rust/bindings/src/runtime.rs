@@ -2,6 +2,7 @@ use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
+use numpy::{Element, PyArray2};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
 use pyo3::prelude::*;
 use segre_runtime::{Budget, Context, Error, Progress, SimdLevel};
@@ -84,6 +85,19 @@ impl Runtime {
         }
         let bug = |_| PyRuntimeError::new_err("a bug in segre stopped this call; please report it");
         outcome.map_err(bug)?.map_err(to_python)
+    }
+
+    /// An output whose size only the kernel knows. NumPy allocates it, because it asks for huge
+    /// pages and reports failure as an exception.
+    pub fn empty<'py, T: Element>(
+        &self,
+        py: Python<'py>,
+        shape: [usize; 2],
+        what: &str,
+    ) -> PyResult<Bound<'py, PyArray2<T>>> {
+        let n_bytes = shape[0] as f64 * shape[1] as f64 * size_of::<T>() as f64;
+        self.require_memory(n_bytes, what, "give less data")?;
+        Ok(py.import("numpy")?.call_method1("empty", (shape, T::get_dtype(py)))?.cast_into()?)
     }
 
     fn poll(&self, py: Python<'_>, Progress { stage, done, total }: Progress) -> PyResult<()> {

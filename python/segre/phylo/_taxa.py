@@ -1,0 +1,60 @@
+"""Naming and selecting taxa."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
+from typing import TypeAlias
+
+from segre._core.arguments import as_integer
+from segre._core.errors import InputError
+
+Taxa: TypeAlias = Iterable[str | int]
+
+
+def as_names(names: Iterable[str] | None, n_taxa: int) -> tuple[str, ...]:
+    """One distinct name for each taxon; without names, the taxa are "0", "1" and so on."""
+    if names is None:
+        return tuple(map(str, range(n_taxa)))
+    listed = tuple(names)
+    if len(listed) != n_taxa:
+        raise InputError(f"there are {len(listed)} names for {n_taxa} taxa; give one name each")
+    for name in listed:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"names holds {name!r}; give each taxon a non-empty string")
+    for name, count in Counter(listed).items():
+        if count > 1:
+            raise InputError(f"names holds {name!r} {count} times; give each taxon its own name")
+    return tuple(map(str, listed))
+
+
+class TaxonIndex:
+    """Turns names and positions into positions."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._positions = {name: position for position, name in enumerate(names)}
+
+    def positions(self, taxa: Taxa, argument: str) -> list[int]:
+        """The positions of distinct taxa, in the order given; a set's are ascending."""
+        listed = list(taxa) if isinstance(taxa, Iterable) and not isinstance(taxa, str) else [taxa]
+        positions = [self._position(taxon, argument) for taxon in listed]
+        if len(set(positions)) < len(positions):
+            repeated = self._names[Counter(positions).most_common(1)[0][0]]
+            raise InputError(f"{argument} holds {repeated!r} more than once; give each taxon once")
+        return sorted(positions) if isinstance(taxa, Set) else positions
+
+    def _position(self, taxon: object, argument: str) -> int:
+        if not isinstance(taxon, str):
+            return as_integer(taxon, f"a taxon in {argument}", low=0, high=len(self._names) - 1)
+        if taxon not in self._positions:
+            close = difflib.get_close_matches(taxon, self._names, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"use one of {listing(self._names)}"
+            raise InputError(f"{argument} holds the unknown name {str(taxon)!r}; {hint}")
+        return self._positions[taxon]
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    """Names for a one-line message."""
+    listed = list(names)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(map(repr, listed[:most])) + rest

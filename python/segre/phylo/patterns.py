@@ -1,0 +1,222 @@
+"""Site patterns with their counts, and the tensors that they make."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from segre._core.arrays import Floats, allocate, as_floats, first_entry
+from segre._core.errors import InputError
+from segre._core.results import FrozenArrays
+from segre._core.runtime import require_memory, runtime
+from segre._native import phylo as native
+from segre.phylo._columns import Codes, indexed_columns
+from segre.phylo._taxa import Taxa, TaxonIndex, as_names
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_GAP = -2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Flattening(FrozenArrays):
+    """A flattening over the rows and columns that occur, each in lexicographic order.
+
+    ``numpy.asarray(flattening)`` gives it as a dense matrix.
+
+    Attributes
+    ----------
+    matrix
+        The counts, as a SciPy sparse array.
+    row_taxa, column_taxa
+        The names on each side.
+    row_labels, column_labels
+        ``row_labels[i]`` holds the states of `row_taxa` that row ``i`` stands for.
+    dropped_sites
+        The sites left out because a taxon had a gap or a missing state.
+    """
+
+    matrix: "csr_array[np.float64]"
+    row_taxa: tuple[str, ...]
+    column_taxa: tuple[str, ...]
+    row_labels: Codes
+    column_labels: Codes
+    dropped_sites: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_labels), len(self.column_labels)
+
+    def toarray(self) -> Floats:
+        """The dense matrix of the same shape."""
+        what = f"a dense {self.shape[0]} × {self.shape[1]} flattening"
+        require_memory(8 * self.shape[0] * self.shape[1], what, "use the sparse .matrix")
+        return self.matrix.toarray()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a sparse flattening cannot be made dense without a copy")
+        return np.asarray(self.toarray(), dtype=dtype)
+
+    def __repr__(self) -> str:
+        size = f"{self.shape[0]} × {self.shape[1]}, {self.matrix.nnz} entries"
+        return f"<Flattening: {size}, {self.dropped_sites:g} sites dropped>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PatternCounts(FrozenArrays):
+    """The distinct columns of an alignment and their counts. `count_patterns` makes one.
+
+    Gaps and ambiguity codes are kept here. The views, `to_dense` and `flatten`, drop each site
+    where a taxon is missing and share an ambiguous site equally among its possible patterns.
+
+    Attributes
+    ----------
+    names
+        The taxa, one for each row of `patterns`.
+    patterns
+        Shape ``(n_taxa, n_patterns)``, in order of first appearance. States count from 0, −1 is
+        missing, −2 is a gap, and codes from `n_states` up are ambiguous.
+    counts
+        The weight of each pattern: integers, unless reweighted or made from a tensor.
+    alphabet
+        ``"dna"``, ``"protein"``, or ``"plain"`` for numbered states.
+    exact
+        Whether the counts are exact probabilities, to which count thresholds do not apply.
+    """
+
+    names: tuple[str, ...]
+    patterns: Codes
+    counts: NDArray[Any]
+    alphabet: str
+    n_states: int
+    exact: bool = False
+
+    @classmethod
+    def from_tensor(cls, p: ArrayLike, *, names: Iterable[str] | None = None) -> Self:
+        """The patterns of an exact distribution, which has one axis for each taxon."""
+        tensor = _as_weights(p, "p")
+        if len(set(tensor.shape)) != 1:
+            raise InputError(f"p has shape {tensor.shape}; give every taxon's axis the same size")
+        cells = np.flatnonzero(tensor)
+        n_states, what = len(tensor), f"listing {len(cells)} patterns"
+        dtype = code_type(n_states)
+        require_memory((tensor.ndim * dtype().itemsize + 24) * len(cells), what, "use fewer taxa")
+        patterns = np.empty((tensor.ndim, len(cells)), dtype)
+        for axis, row in enumerate(patterns[::-1]):
+            row[:] = cells // n_states**axis % n_states
+        counts = tensor.ravel()[cells]
+        return cls(as_names(names, tensor.ndim), patterns, counts, "plain", n_states, exact=True)
+
+    def with_counts(self, counts: ArrayLike) -> Self:
+        """The same patterns under other weights, as for a bootstrap replicate or a window."""
+        weights = _as_weights(counts, "counts").copy()
+        if weights.shape != self.counts.shape:
+            remedy = f"give one weight for each of the {len(self.counts)} patterns"
+            raise InputError(f"counts has shape {weights.shape}; {remedy}")
+        return replace(self, counts=weights)
+
+    @property
+    def n_taxa(self) -> int:
+        return len(self.names)
+
+    @property
+    def n_sites(self) -> float:
+        """The sum of the counts."""
+        total: float = self.counts.sum().item()
+        return total
+
+    @property
+    def dropped_sites(self) -> float:
+        """How many sites the views leave out, because a taxon has a gap or a missing state."""
+        total: float = self.counts[self.patterns.min(axis=0) < 0].sum().item()
+        return total
+
+    def labels(self) -> list[str]:
+        """Each pattern as text: letters, or numbered states between spaces, ``?`` for missing."""
+        if self.alphabet == "plain":
+            columns = self.patterns.T.tolist()
+            return [" ".join("?" if code < 0 else str(code) for code in row) for row in columns]
+        return [column.tobytes().decode() for column in self._letters().T]
+
+    def to_dense(self) -> Floats:
+        """The counts as a tensor with one axis for each taxon; see `dropped_sites`."""
+        what = f"a dense tensor of {self.n_taxa} taxa with {self.n_states} states"
+        remedy = "use the sparse .flatten(rows), or count_patterns(data, taxa) on fewer taxa"
+        tensor = allocate((self.n_states,) * self.n_taxa, what, remedy)
+        native.fill_dense(runtime(), self._native(np.int32), tensor.reshape(-1))
+        return tensor
+
+    def flatten(self, rows: Taxa) -> Flattening:
+        """The sparse flattening of `rows`, by name or index, against the other taxa."""
+        from scipy.sparse import coo_array  # Slow to import, and `segre tree` never needs it.
+
+        row_taxa = TaxonIndex(self.names).positions(rows, "rows")
+        column_taxa = sorted(set(range(self.n_taxa)) - set(row_taxa))
+        if not row_taxa or not column_taxa:
+            held = f"rows holds {len(row_taxa)} of the {self.n_taxa} taxa"
+            raise InputError(f"{held}; leave at least one on each side")
+        states, weights = self._resolved()
+        row_labels, row_index = _sorted_labels(states[row_taxa])
+        column_labels, column_index = _sorted_labels(states[column_taxa])
+        shape = len(row_labels), len(column_labels)
+        return Flattening(
+            coo_array((weights, (row_index, column_index)), shape=shape).tocsr(),
+            tuple(self.names[taxon] for taxon in row_taxa),
+            tuple(self.names[taxon] for taxon in column_taxa),
+            row_labels,
+            column_labels,
+            self.dropped_sites,
+        )
+
+    def _resolved(self) -> tuple[Codes, Floats]:
+        """Columns of definite states with positive weights; they may repeat."""
+        if self.patterns.max(initial=0) < self.n_states:
+            kept = (self.patterns.min(axis=0) >= 0) & (self.counts > 0)
+            return self.patterns[:, kept], self.counts[kept].astype(np.float64)
+        states, weights = native.resolve_ambiguity(runtime(), self._native())
+        return states.reshape(self.n_taxa, len(weights)), weights
+
+    def _select(self, taxa: list[int]) -> Self:
+        if taxa == list(range(self.n_taxa)):
+            return self
+        patterns, _, merged = indexed_columns(self.patterns[taxa])
+        counts = np.bincount(merged, self.counts, patterns.shape[1]).astype(self.counts.dtype)
+        names = tuple(self.names[taxon] for taxon in taxa)
+        return replace(self, names=names, patterns=patterns, counts=counts)
+
+    def _letters(self) -> NDArray[np.uint8]:
+        letters = np.frombuffer(native.alphabet_tables(self.alphabet)[2], np.uint8)
+        return letters[self.patterns - _GAP]
+
+    def _native(self, dtype: DTypeLike = np.int8) -> tuple[Codes, Floats, str, int]:
+        if not np.can_cast(self.patterns.dtype, dtype):
+            raise InputError(f"the data have {self.n_states} states; this takes at most 128")
+        codes = np.ascontiguousarray(self.patterns, dtype)
+        return codes, np.ascontiguousarray(self.counts, np.float64), self.alphabet, self.n_states
+
+    def __repr__(self) -> str:
+        size = f"{self.n_taxa} taxa, {self.n_states} states, {len(self.counts)} patterns"
+        total = "exact" if self.exact else f"{self.n_sites:.15g} sites"
+        return f"<PatternCounts: {size}, {total}>"
+
+
+def code_type(n_states: int) -> type[np.signedinteger[Any]]:
+    return np.int8 if n_states <= 128 else np.int32
+
+
+def _as_weights(values: ArrayLike, name: str) -> Floats:
+    weights = as_floats(values, name, finite=True)
+    if (weights < 0).any():
+        raise InputError(f"{first_entry(weights, weights < 0, name)}; give no negative weight")
+    return weights
+
+
+def _sorted_labels(states: Codes) -> tuple[Codes, NDArray[np.intp]]:
+    """The distinct columns as rows in lexicographic order, and each column's place among them."""
+    distinct, _, index = indexed_columns(states)
+    order = np.lexsort(distinct[::-1])
+    return np.ascontiguousarray(distinct.T[order]), np.argsort(order)[index]

@@ -1,0 +1,98 @@
+use numpy::{
+    Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+    PyReadwriteArray1, PyUntypedArrayMethods,
+};
+use pyo3::prelude::*;
+use segre_phylo::Alphabet;
+use segre_phylo::patterns::{self, Patterns, Tally};
+
+use crate::arrays::{slice, slice_mut};
+use crate::runtime::{Runtime, to_python};
+
+/// `(codes, weights, alphabet, n_states)`, as Python passes site patterns.
+#[derive(FromPyObject)]
+pub struct PatternArrays<'py, Code: Element = i8>(
+    PyReadonlyArray2<'py, Code>,
+    PyReadonlyArray1<'py, f64>,
+    String,
+    usize,
+);
+
+impl<Code: Element + Copy + Ord + Into<i32>> PatternArrays<'_, Code> {
+    pub fn view(&self) -> PyResult<Patterns<'_, Code>> {
+        let Self(codes, weights, alphabet, n_states) = self;
+        let alphabet = Alphabet::from_name(alphabet, *n_states).map_err(to_python)?;
+        Patterns::new(slice(codes)?, codes.shape()[0], slice(weights)?, alphabet).map_err(to_python)
+    }
+}
+
+/// A named alphabet's number of states, the code of each byte, and the letter of each code from
+/// the gap's up.
+#[pyfunction]
+fn alphabet_tables(name: &str) -> PyResult<(usize, Vec<Option<i8>>, Vec<u8>)> {
+    let alphabet = Alphabet::from_name(name, 0).map_err(to_python)?;
+    let codes = (0..=u8::MAX).map(|letter| alphabet.code(letter)).collect();
+    let letters = (segre_phylo::GAP..alphabet.n_codes() as i8).map(|code| alphabet.letter(code));
+    Ok((alphabet.n_states(), codes, letters.collect()))
+}
+
+type CountedColumns<'py> = (Bound<'py, PyArray2<i8>>, Bound<'py, PyArray1<i64>>);
+
+#[pyfunction]
+fn count_columns<'py>(
+    py: Python<'py>,
+    runtime: &Runtime,
+    codes: PyReadonlyArray2<'py, i8>,
+    lowest: i8,
+    highest: i8,
+    mut site_patterns: Option<PyReadwriteArray1<'py, u32>>,
+) -> PyResult<CountedColumns<'py>> {
+    let (n_taxa, codes) = (codes.shape()[0], slice(&codes)?);
+    let site_patterns = site_patterns.as_mut().map(slice_mut).transpose()?;
+    let tally =
+        runtime.run(py, |ctx| Tally::count(ctx, codes, n_taxa, lowest..=highest, site_patterns))?;
+    let patterns = runtime.empty(py, [n_taxa, tally.counts().len()], "the site patterns")?;
+    let mut borrowed = patterns.readwrite();
+    let output = slice_mut(&mut borrowed)?;
+    runtime.run(py, |ctx| tally.write_patterns(ctx, output))?;
+    drop(borrowed);
+    Ok((patterns, PyArray1::from_iter(py, tally.counts().iter().map(|&count| count.into()))))
+}
+
+#[pyfunction]
+fn fill_dense(
+    py: Python<'_>,
+    runtime: &Runtime,
+    patterns: PatternArrays<'_, i32>,
+    mut tensor: PyReadwriteArray1<'_, f64>,
+) -> PyResult<()> {
+    let (patterns, tensor) = (patterns.view()?, slice_mut(&mut tensor)?);
+    let taxa: Vec<_> = (0..patterns.n_taxa()).collect();
+    runtime.run(py, |ctx| {
+        ctx.map(tensor.chunks_mut(1 << 20), |part| {
+            part.fill(0.0);
+            Ok(())
+        })?;
+        patterns::add_to_dense(ctx, &patterns, &taxa, tensor)
+    })
+}
+
+type ResolvedColumns<'py> = (Bound<'py, PyArray1<i8>>, Bound<'py, PyArray1<f64>>);
+
+#[pyfunction]
+fn resolve_ambiguity<'py>(
+    py: Python<'py>,
+    runtime: &Runtime,
+    patterns: PatternArrays<'py>,
+) -> PyResult<ResolvedColumns<'py>> {
+    let patterns = patterns.view()?;
+    let (states, weights) = runtime.run(py, |ctx| patterns::resolve_ambiguity(ctx, &patterns))?;
+    Ok((PyArray1::from_vec(py, states), PyArray1::from_vec(py, weights)))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(alphabet_tables, module)?)?;
+    module.add_function(wrap_pyfunction!(count_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(fill_dense, module)?)?;
+    module.add_function(wrap_pyfunction!(resolve_ambiguity, module)?)
+}
