@@ -1,0 +1,47 @@
+"""Writing Newick. The `formats` crate reads it."""
+
+import math
+import re
+from collections.abc import Sequence
+
+# Newick's own symbols, and the further ones at which DendroPy ends a word.
+_NEEDS_QUOTES = re.compile(r"""[\s\x00-\x1f\ufeff()\[\]{}'":;,=\\]""")
+# An inner label that would be read back as support.
+_LIKE_SUPPORT = re.compile(r"[-+.\deE/]+")
+
+
+def write_newick(
+    parents: list[int],
+    names: Sequence[str | None],
+    lengths: list[float],
+    support: list[float],
+    digits: int,
+) -> str:
+    """The text of a tree whose nodes are in preorder."""
+
+    def label(node: int, inner: bool) -> str:
+        name = _quoted(names[node] or "", inner)
+        length = "" if math.isnan(lengths[node]) else f":{lengths[node]:.{digits}g}"
+        if math.isnan(support[node]):
+            return name + length
+        value = f"{support[node]:.{digits}g}"
+        return f"{name}{length}[{value}]" if name else value + length
+
+    parts = []
+    for node, next_parent in enumerate([*parents[1:], -1]):
+        if next_parent == node:
+            parts.append("(")
+            continue
+        parts.append(label(node, inner=False))
+        ancestor = parents[node]
+        while ancestor != next_parent:
+            parts.append(")" + label(ancestor, inner=True))
+            ancestor = parents[ancestor]
+        parts.append("," if next_parent >= 0 else ";")
+    return "".join(parts)
+
+
+def _quoted(name: str, inner: bool) -> str:
+    if _NEEDS_QUOTES.search(name) or (inner and _LIKE_SUPPORT.fullmatch(name)):
+        return "'" + name.replace("'", "''") + "'"
+    return name

@@ -1,0 +1,252 @@
+"""Trees with named leaves."""
+
+import difflib
+import math
+from collections import Counter
+from collections.abc import Iterable, KeysView
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.arguments import as_integer
+from segre._core.arrays import Floats, Indices, as_floats, as_integers, first_entry
+from segre._core.errors import InputError
+from segre._core.results import FrozenArrays
+from segre._core.runtime import require_memory, runtime
+from segre._native import formats
+from segre.graphs._newick import write_newick
+from segre.graphs._preorder import preorder, subtree_sums
+from segre.graphs._rooting import Nodes, reroot
+
+# A frozenset keeps 16 bytes a slot, and may have four times as many slots as members.
+_BYTES_PER_MEMBER = 64
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Tree(FrozenArrays):
+    """An immutable tree, rooted as stored, whose nodes have any number of children.
+
+    Parameters
+    ----------
+    parents
+        Each node's parent, and -1 for the root. The nodes may come in any order.
+    names
+        Each node's name, or None. Every leaf needs a name of its own.
+    lengths, support
+        The values of the edge above each node, NaN where absent.
+
+    Attributes
+    ----------
+    parents, names, lengths, support
+        The same, with the nodes renumbered in preorder: the root is node 0, a node comes before
+        its descendants, and children keep their given order.
+    leaves
+        The leaves' names, in that order, which is Newick's.
+
+    Examples
+    --------
+    >>> Tree([3, 3, 4, 4, -1], ["a", "b", "c", None, None]).to_newick()
+    '(c,(a,b));'
+    """
+
+    __module__ = "segre.graphs"
+
+    parents: Indices
+    names: tuple[str | None, ...]
+    lengths: Floats
+    support: Floats
+    leaves: tuple[str, ...]
+
+    def __init__(
+        self,
+        parents: ArrayLike,
+        names: Iterable[str | None],
+        *,
+        lengths: ArrayLike | None = None,
+        support: ArrayLike | None = None,
+    ) -> None:
+        labels = _as_names(names)
+        n_nodes = len(labels)
+        remedy = f"give -1 for the root, else the index of one of the {n_nodes} named nodes"
+        given = as_integers(parents, "parents", low=-1, high=n_nodes - 1, remedy=remedy)
+        _check_shape(given.shape, "parents", n_nodes)
+        given = given.astype(np.int64)
+        order = preorder(given.tolist())
+        # The extra entry keeps the root's parent at -1.
+        renumbered = np.full(n_nodes + 1, -1, dtype=np.int64)
+        renumbered[order] = np.arange(n_nodes)
+        vars(self).update(
+            parents=renumbered[given[order]],
+            names=tuple(labels[node] for node in order),
+            lengths=_edge_values(lengths, "lengths", n_nodes)[order],
+            support=_edge_values(support, "support", n_nodes)[order],
+        )
+        leaves = [node for node, leaf in zip(order, self._is_leaf(), strict=True) if leaf]
+        vars(self).update(leaves=_leaf_names(leaves, labels))
+        self.__post_init__()
+
+    @classmethod
+    def from_newick(cls, text: str) -> Self:
+        """The first tree of a Newick text. A number after ``)`` is the support of that edge."""
+        if not isinstance(text, str):
+            remedy = "give a string, or use segre.phylo.read_tree for a file"
+            raise InputError(f"text has type {type(text).__name__}; {remedy}")
+        encoded = text.encode(errors="surrogatepass")
+        parents, names, lengths, support = formats.read_newick(runtime(), encoded)
+        return cls(parents, names, lengths=lengths, support=support)
+
+    def to_newick(self, *, digits: int = 6) -> str:
+        """The tree as Newick, with numbers to `digits` significant digits (17 loses nothing).
+
+        Support is written as the inner node's label, or in brackets if the node has a name.
+        """
+        digits = as_integer(digits, "digits", low=1, high=17)
+        lengths, support = self.lengths.tolist(), self.support.tolist()
+        return write_newick(self.parents.tolist(), self.names, lengths, support, digits)
+
+    def splits(self) -> KeysView[frozenset[str]]:
+        """For each inner edge, the names on the side without the alphabetically first leaf.
+
+        The result is an ordered set. It has each split once, and does not depend on the root.
+        """
+        return self.split_support().keys()
+
+    def split_support(self) -> dict[frozenset[str], float]:
+        """The support of each of `splits`: NaN if absent, the greatest if edges share a split."""
+        is_leaf, leaves = self._is_leaf(), self.leaves
+        first = leaves.index(min(leaves))
+        # In preorder, the leaves under a node are a range of all leaves.
+        sizes = subtree_sums(self.parents.tolist(), is_leaf)
+        starts = accumulate(is_leaf[:-1], initial=0)
+        ranges: dict[range, float] = {}
+        for start, size, value in zip(starts, sizes, self.support.tolist(), strict=True):
+            if 1 < size < len(leaves) - 1:
+                below = range(start, start + size)
+                ranges[below] = _greater(ranges.get(below, math.nan), value)
+
+        n_members = sum(len(leaves) - len(r) if first in r else len(r) for r in ranges)
+        what = f"listing the splits of this tree of {len(leaves)} leaves"
+        require_memory(n_members * _BYTES_PER_MEMBER, what, "work with its .parents instead")
+        splits: dict[frozenset[str], float] = {}
+        for below, value in ranges.items():
+            start, stop = below.start, below.stop
+            side = frozenset(
+                leaves[:start] + leaves[stop:] if first in below else leaves[start:stop]
+            )
+            splits[side] = _greater(splits.get(side, math.nan), value)
+        return splits
+
+    def rooted(self, outgroup: str | Iterable[str]) -> Self:
+        """The tree rooted halfway along the edge between `outgroup` and the other leaves.
+
+        Lengths and support stay with their edges, and the outgroup comes first. If it is several
+        branches of one polytomy, the edge that gathers them has no support and zero length.
+
+        Raises
+        ------
+        InputError
+            If a name is unknown, or the outgroup is not one side of the tree.
+        """
+        chosen = self._outgroup(outgroup)
+        is_leaf = self._is_leaf()
+        marked = [leaf and name in chosen for leaf, name in zip(is_leaf, self.names, strict=True)]
+        lengths, support = self.lengths.tolist(), self.support.tolist()
+        nodes = reroot(
+            Nodes(self.parents.tolist(), [*self.names], lengths, support), is_leaf, marked
+        )
+        if nodes is None:
+            listed = ", ".join(map(repr, sorted(chosen)[:5])) + ", ..." * (len(chosen) > 5)
+            raise InputError(
+                f"the outgroup {listed} is not one side of the tree: other leaves lie among its "
+                "members; give fewer names, or just one"
+            )
+        return type(self)(nodes.parents, nodes.names, lengths=nodes.lengths, support=nodes.support)
+
+    def _outgroup(self, outgroup: str | Iterable[str]) -> set[str]:
+        single = isinstance(outgroup, str) or not isinstance(outgroup, Iterable)
+        names = [outgroup] if single else list(outgroup)
+        known = set(self.leaves)
+        for name in names:
+            if not isinstance(name, str) or name not in known:
+                remedy = _suggestion(str(name), self.leaves)
+                raise InputError(f"the outgroup {name!r} is not a leaf of the tree; {remedy}")
+        chosen = known.intersection(names)
+        if not 0 < len(chosen) < len(known):
+            held = "every" if chosen else "no"
+            raise InputError(f"the outgroup holds {held} leaf; give some of the leaves, not all")
+        return chosen
+
+    def _is_leaf(self) -> list[bool]:
+        """In preorder, an inner node is followed by its first child."""
+        return [*(self.parents[1:] != np.arange(len(self.parents) - 1)).tolist(), True]
+
+    def __eq__(self, other: object) -> bool:
+        """Equal as stored, in root, order and numbers. To compare shapes, compare `splits`."""
+        if not isinstance(other, Tree):
+            return NotImplemented
+        return self.names == other.names and all(
+            np.array_equal(getattr(self, field), getattr(other, field), equal_nan=True)
+            for field in ("parents", "lengths", "support")
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.names, self.parents.tobytes()))
+
+    def __repr__(self) -> str:
+        text = self.to_newick(digits=3)
+        shown = text if len(text) <= 200 else text[:197] + "..."
+        return f"<Tree of {len(self.leaves)} {'leaves' if self.leaves[1:] else 'leaf'}: {shown}>"
+
+
+def _as_names(names: Iterable[str | None]) -> list[str | None]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise InputError(f"names is {names!r}; give a string or None for each node")
+    labels = list(names)
+    for node, name in enumerate(labels):
+        if not isinstance(name, str | None):
+            raise InputError(f"names[{node}] is {name!r}; give a string or None")
+    return [str(name) if name else None for name in labels]
+
+
+def _leaf_names(leaves: list[int], labels: list[str | None]) -> tuple[str, ...]:
+    names = tuple(name for node in leaves if (name := labels[node]))
+    if len(names) < len(leaves):
+        node = next(node for node in leaves if not labels[node])
+        raise InputError(f"node {node} is a leaf without a name; name every leaf")
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} leaves are named {name!r}; give each leaf its own name")
+    return names
+
+
+def _check_shape(shape: tuple[int, ...], name: str, n_nodes: int) -> None:
+    if shape != (n_nodes,):
+        raise InputError(f"{name} has shape {shape}; give a value for each of the {n_nodes} names")
+
+
+def _edge_values(values: ArrayLike | None, name: str, n_nodes: int) -> Floats:
+    if values is None:
+        return np.full(n_nodes, np.nan)
+    array = as_floats(values, name)
+    _check_shape(array.shape, name, n_nodes)
+    if np.isinf(array).any():
+        entry = first_entry(array, np.isinf(array), name)
+        raise InputError(f"{entry}; give a finite number, or NaN if there is none")
+    return array
+
+
+def _greater(a: float, b: float) -> float:
+    """The greater, where any number beats NaN."""
+    return b if math.isnan(a) or b > a else a
+
+
+def _suggestion(name: str, leaves: tuple[str, ...]) -> str:
+    folded = {leaf.casefold(): leaf for leaf in leaves}
+    close = difflib.get_close_matches(name.casefold(), folded)
+    close = close or [leaf for leaf in folded if name.casefold() in leaf][:3]
+    if close:
+        return f"did you mean {' or '.join(repr(folded[leaf]) for leaf in close)}?"
+    return f"give one such as {leaves[0]!r}"

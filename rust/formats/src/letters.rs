@@ -1,0 +1,228 @@
+//! From a file's letters to the codes of an alphabet.
+
+use segre_phylo::{Alphabet, GAP, MISSING};
+use segre_runtime::{Error, Result};
+
+use crate::matrix::{Piece, Row};
+use crate::source::{SHRINK, Source, shown};
+
+// Entries of a table that are not codes. Every code is greater.
+const INVALID: i8 = i8::MIN;
+const BLANK: i8 = i8::MIN + 1;
+/// Stands for the first row's letter or for a gap, until the whole matrix shows which.
+const DOT: i8 = i8::MIN + 2;
+
+/// What a format or a file's header says about its letters.
+#[derive(Default)]
+pub(crate) struct Dialect {
+    /// Judged from the letters if absent.
+    pub alphabet: Option<Alphabet>,
+    /// Digits are position counts, to be skipped.
+    pub numbered: bool,
+    /// Stands for the first row's letter.
+    pub match_symbol: Option<u8>,
+    /// Symbols of the file's own, each with the letters that it stands for.
+    pub aliases: Vec<(u8, String)>,
+}
+
+/// The bytes of `text` that stand for a site, or would if they were valid.
+pub(crate) fn count_sites(text: &str, numbered: bool) -> usize {
+    // A character's later bytes do not count, so one stray character is one site.
+    let is_site =
+        |byte: u8| (byte > b' ') & (byte & 0xc0 != 0x80) & !(numbered & byte.is_ascii_digit());
+    // Sums that fit a byte let the compiler use every vector lane.
+    let in_chunk = |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(is_site(byte))).sum::<u8>();
+    text.as_bytes().chunks(224).map(|chunk| usize::from(in_chunk(chunk))).sum()
+}
+
+/// Encode rows of `width` sites each.
+pub(crate) fn encode(
+    source: &Source,
+    rows: &[Row],
+    width: usize,
+    dialect: &Dialect,
+) -> Result<(Alphabet, Vec<i8>)> {
+    let what = source.about("the alignment");
+    let mut codes = source.ctx.budget().zeroed(rows.len() * width, &what, SHRINK)?;
+    let (alphabet, has_dots) = in_either_alphabet(source, rows, dialect, |table| {
+        let mut has_dots = false;
+        for (row, out) in rows.iter().zip(codes.chunks_exact_mut(width)) {
+            has_dots |= table.encode_row(source, row, out)?;
+        }
+        Ok(has_dots)
+    })?;
+    if has_dots {
+        resolve_dots(source, &rows[0], &mut codes, dialect)?;
+    }
+    Ok((alphabet, codes))
+}
+
+/// Refuse the first character that does not belong, in rows of any lengths.
+pub(crate) fn check(source: &Source, rows: &[Row], dialect: &Dialect) -> Result<()> {
+    let longest = rows.iter().map(|row| row.n_sites).max().unwrap_or(0);
+    let mut scratch = source.ctx.budget().zeroed(longest, &source.about("a row"), SHRINK)?;
+    in_either_alphabet(source, rows, dialect, |table| {
+        rows.iter().try_for_each(|row| table.encode_row(source, row, &mut scratch).map(drop))
+    })?;
+    Ok(())
+}
+
+/// Try DNA first, so that the usual file is passed over once.
+fn in_either_alphabet<T>(
+    source: &Source,
+    rows: &[Row],
+    dialect: &Dialect,
+    mut work: impl FnMut(&Table) -> Result<T>,
+) -> Result<(Alphabet, T)> {
+    let mut attempt = |alphabet| Ok((alphabet, work(&Table::new(alphabet, dialect))?));
+    match attempt(dialect.alphabet.unwrap_or(Alphabet::Dna)) {
+        Err(Error::Input(_)) if dialect.alphabet.is_none() && is_protein(source, rows)? => {
+            attempt(Alphabet::Protein)
+        }
+        outcome => outcome,
+    }
+}
+
+/// In proteins about a third of the letters are no DNA code and a quarter spell bases. Both shares
+/// must be far from DNA's, so that a slip of the keyboard never changes the alphabet.
+fn is_protein(source: &Source, rows: &[Row]) -> Result<bool> {
+    let mut counts = [0u64; 256];
+    for row in rows {
+        source.ctx.check()?;
+        for Piece::Letters(text) | Piece::Set(text) in &row.pieces {
+            text.bytes().for_each(|byte| counts[usize::from(byte.to_ascii_uppercase())] += 1);
+        }
+    }
+    let count = |letters: &[u8]| letters.iter().map(|&l| counts[usize::from(l)]).sum::<u64>();
+    let (bases, only_protein) = (count(b"ACGTU"), count(b"EFIJLOPQZ"));
+    let all = bases + only_protein + count(b"BDHKMRSVWY");
+    Ok(20 * only_protein > all && 4 * bases < 3 * all)
+}
+
+struct Table {
+    alphabet: Alphabet,
+    codes: [i8; 256],
+}
+
+impl Table {
+    fn new(alphabet: Alphabet, dialect: &Dialect) -> Self {
+        let plain = |byte: u8| match byte {
+            b' ' | b'\t'..=b'\r' => BLANK,
+            b'0'..=b'9' if dialect.numbered => BLANK,
+            b'.' if dialect.match_symbol.is_none() => DOT,
+            b'*' if alphabet == Alphabet::Protein => MISSING,
+            b'*' | b'~' => GAP,
+            _ => alphabet.code(byte).unwrap_or(INVALID),
+        };
+        let mut table = Self { alphabet, codes: std::array::from_fn(|byte| plain(byte as u8)) };
+        for (symbol, letters) in &dialect.aliases {
+            table.define(*symbol, table.union(letters).unwrap_or(INVALID));
+        }
+        if let Some(symbol) = dialect.match_symbol {
+            table.define(symbol, DOT);
+        }
+        table
+    }
+
+    fn define(&mut self, symbol: u8, code: i8) {
+        self.codes[usize::from(symbol.to_ascii_lowercase())] = code;
+        self.codes[usize::from(symbol.to_ascii_uppercase())] = code;
+    }
+
+    /// The code for any of `letters`: missing if the alphabet has none for just that set. The
+    /// error is the text from a bad letter on.
+    fn union<'s>(&self, letters: &'s str) -> std::result::Result<i8, &'s str> {
+        let mask = |code: i8| self.alphabet.states(code.into()).fold(0u32, |all, s| all | 1 << s);
+        let (mut states, mut unknown) = (0, None);
+        for (at, byte) in letters.bytes().enumerate().filter(|&(_, byte)| byte != b',') {
+            match self.codes[usize::from(byte)] {
+                BLANK => {}
+                INVALID | DOT => return Err(&letters[at..]),
+                code @ ..0 => unknown = unknown.max(Some(code)),
+                code => states |= mask(code),
+            }
+        }
+        Ok(match unknown {
+            Some(code) if states == 0 => code,
+            Some(_) => MISSING,
+            None => {
+                (0..self.alphabet.n_codes() as i8).find(|&c| mask(c) == states).unwrap_or(MISSING)
+            }
+        })
+    }
+
+    /// Fill the first `row.n_sites` of `out`, and tell whether any is a [`DOT`].
+    fn encode_row(&self, source: &Source, row: &Row, out: &mut [i8]) -> Result<bool> {
+        source.ctx.check()?;
+        let mut filled = 0;
+        for piece in &row.pieces {
+            let rest = &mut out[filled..];
+            let written = match *piece {
+                Piece::Letters(text) => self.encode_letters(text, rest),
+                Piece::Set(text) => self.union(text).map(|code| rest[0] = code).map(|()| 1),
+            };
+            filled += written.map_err(|place| self.stray(source, row, place))?;
+        }
+        Ok(out[..filled].iter().min() == Some(&DOT))
+    }
+
+    /// The number of codes written, or the text from a bad letter on.
+    fn encode_letters<'s>(
+        &self,
+        text: &'s str,
+        out: &mut [i8],
+    ) -> std::result::Result<usize, &'s str> {
+        let mut filled = 0;
+        for (at, byte) in text.bytes().enumerate() {
+            match self.codes[usize::from(byte)] {
+                INVALID => return Err(&text[at..]),
+                BLANK => {}
+                code => {
+                    out[filled] = code;
+                    filled += 1;
+                }
+            }
+        }
+        Ok(filled)
+    }
+
+    fn stray(&self, source: &Source, row: &Row, place: &str) -> Error {
+        let character = shown(&place.chars().take(1).collect::<String>());
+        let kind = if self.alphabet == Alphabet::Dna { "DNA" } else { "protein" };
+        let cause = format!("{character} in {} is not a {kind} letter", shown(&row.name.text));
+        let unknown = char::from(self.alphabet.missing_letter());
+        source.error_at(place, format!("{cause}; correct it, or write {unknown} if it is unknown"))
+    }
+}
+
+/// Where no header defines it, a dot is a gap to some programs and the first row's letter to
+/// others. The latter never repeat that letter, and put no dot in the first row.
+fn resolve_dots(
+    source: &Source,
+    first_row: &Row,
+    codes: &mut [i8],
+    dialect: &Dialect,
+) -> Result<()> {
+    let (first, others) = codes.split_at_mut(first_row.n_sites);
+    let repeats =
+        |row: &[i8]| row.iter().zip(&*first).any(|(code, above)| *code >= 0 && code == above);
+    match (dialect.match_symbol, first.contains(&DOT)) {
+        (Some(symbol), true) => {
+            let (name, symbol) = (shown(&first_row.name.text), char::from(symbol));
+            let cause = format!("'{symbol}' copies the first row, but that row, {name}, has one");
+            Err(source.error_on(first_row.name.place, format!("{cause}; write gaps as '-'")))
+        }
+        (None, dotted) if dotted || others.chunks_exact(first.len()).any(repeats) => {
+            codes.iter_mut().for_each(|code| *code = if *code == DOT { GAP } else { *code });
+            Ok(())
+        }
+        _ => {
+            for row in others.chunks_exact_mut(first.len()) {
+                for (code, &above) in row.iter_mut().zip(&*first) {
+                    *code = if *code == DOT { above } else { *code };
+                }
+            }
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Rows as a parser found them, and the checks that make them an alignment.
+
+use std::collections::HashMap;
+
+use segre_phylo::Alphabet;
+use segre_runtime::{Error, Result};
+
+use crate::letters::{self, Dialect};
+use crate::scanner::Word;
+use crate::source::{Source, shown};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Alignment {
+    pub names: Vec<String>,
+    pub alphabet: Alphabet,
+    /// One row after another.
+    pub codes: Vec<i8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Piece<'s> {
+    /// A site for each letter, with blanks anywhere.
+    Letters(&'s str),
+    /// One site that is any of these letters.
+    Set(&'s str),
+}
+
+pub(crate) struct Row<'s> {
+    pub name: Word<'s>,
+    pub pieces: Vec<Piece<'s>>,
+    pub n_sites: usize,
+}
+
+impl<'s> Row<'s> {
+    pub fn new(name: Word<'s>) -> Self {
+        Self { name, pieces: Vec::new(), n_sites: 0 }
+    }
+
+    pub fn push(&mut self, piece: Piece<'s>, n_sites: usize) {
+        if n_sites > 0 {
+            self.pieces.push(piece);
+            self.n_sites += n_sites;
+        }
+    }
+
+    pub fn push_letters(&mut self, letters: &'s str) {
+        self.push(Piece::Letters(letters), letters::count_sites(letters, false));
+    }
+
+    /// Whether `n_sites` more would bring the row nearer to `width`. A faulty row is ended by this
+    /// rule too, so that its message has the length that the user sees.
+    pub fn has_room(&self, n_sites: usize, width: usize) -> bool {
+        self.n_sites < width && (self.n_sites == 0 || n_sites / 2 < width - self.n_sites)
+    }
+}
+
+/// The size that a file claims. Nothing is allocated from it.
+#[derive(Clone, Copy)]
+pub(crate) struct Declared {
+    pub n_taxa: Option<usize>,
+    pub n_sites: usize,
+    /// What makes the claims, for messages: of the taxa, and of the sites.
+    pub by: [&'static str; 2],
+}
+
+pub(crate) struct Matrix<'s> {
+    pub rows: Vec<Row<'s>>,
+    pub declared: Option<Declared>,
+    /// The remedy for a duplicate name.
+    pub rename: &'static str,
+}
+
+impl<'s> Matrix<'s> {
+    pub fn declared(rows: Vec<Row<'s>>, declared: Declared) -> Self {
+        Self { rows, declared: Some(declared), rename: "give each sequence its own name" }
+    }
+
+    /// The declared length, else the commonest, so that the odd row is the one blamed.
+    fn width(&self) -> usize {
+        if let Some(declared) = self.declared {
+            return declared.n_sites;
+        }
+        let mut counts = HashMap::new();
+        for row in &self.rows {
+            *counts.entry(row.n_sites).or_insert(0usize) += 1;
+        }
+        counts.into_iter().max_by_key(|&(n_sites, count)| (count, n_sites)).map_or(0, |(n, _)| n)
+    }
+
+    fn n_taxa(&self) -> usize {
+        self.declared.and_then(|declared| declared.n_taxa).unwrap_or(self.rows.len())
+    }
+
+    pub fn fits(&self) -> bool {
+        let width = self.width();
+        self.rows.len() == self.n_taxa() && self.rows.iter().all(|row| row.n_sites == width)
+    }
+
+    /// Ranks readings of a faulty file: the least is the likeliest to be what was meant.
+    pub fn misfit(&self) -> impl Ord + use<> {
+        let (width, lengths) = (self.width(), self.rows.iter().map(|row| row.n_sites));
+        let right = lengths.clone().filter(|&length| length == width).count();
+        let uneven = self.rows.len() < 2 || lengths.clone().min() != lengths.clone().max();
+        let distance: f64 = lengths.map(|length| length.abs_diff(width) as f64).sum();
+        let absent = self.n_taxa().abs_diff(self.rows.len()) as f64 * width as f64;
+        (std::cmp::Reverse(right), uneven, (distance + absent) as u128)
+    }
+
+    /// Refuse rows of the wrong number or length, and repeated names.
+    pub fn check(&self, source: &Source) -> Result<()> {
+        let width = self.width();
+        if !self.fits() || width == 0 || self.rows.is_empty() {
+            return Err(self.wrong_size(source, width));
+        }
+        let names = self.rows.iter().map(|row| (&*row.name.text, row.name.place));
+        source.check_names(names, self.rename)
+    }
+
+    pub fn encode(&self, source: &Source, dialect: &Dialect) -> Result<Alignment> {
+        // Where rows are certain, a stray character explains a wrong length best.
+        if self.declared.is_none() && !self.fits() {
+            letters::check(source, &self.rows, dialect)?;
+        }
+        self.check(source)?;
+        let (alphabet, codes) = letters::encode(source, &self.rows, self.width(), dialect)?;
+        let names = self.rows.iter().map(|row| row.name.text.to_string()).collect();
+        Ok(Alignment { names, alphabet, codes })
+    }
+
+    fn wrong_size(&self, source: &Source, width: usize) -> Error {
+        let [taxa_by, sites_by] = self.declared.map_or([""; 2], |declared| declared.by);
+        let Some(last) = self.rows.last() else {
+            return source.error("there are no sequences; the file may be cut off");
+        };
+        let Some(index) = self.rows.iter().position(|row| row.n_sites != width || width == 0)
+        else {
+            let (claimed, found) = (self.n_taxa(), self.rows.len());
+            let cause = format!("{taxa_by} says {claimed} taxa, but the matrix has {found}");
+            let or_else = if found < claimed { ", or the file is cut off" } else { "" };
+            return source.error_on(last.name.place, format!("{cause}; correct it{or_else}"));
+        };
+        let Row { name, n_sites, .. } = &self.rows[index];
+        let expected = match self.rows.iter().find(|row| row.n_sites == width) {
+            _ if self.declared.is_some() => format!(", but {sites_by} says {width}"),
+            Some(other) if width > 0 => format!(", but {} has {width}", shown(&other.name.text)),
+            _ => String::new(),
+        };
+        let remedy = match self.declared {
+            _ if index + 1 == self.rows.len() && *n_sites < width => {
+                "the file may be cut off; if not, complete the row"
+            }
+            _ if *n_sites == 0 => "give it a sequence of DNA or protein letters, or remove it",
+            Some(_) => "correct whichever is wrong",
+            None => "align the sequences first",
+        };
+        let cause = format!("{} has {n_sites} sites{expected}", shown(&name.text));
+        source.error_on(name.place, format!("{cause}; {remedy}"))
+    }
+}

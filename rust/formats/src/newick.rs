@@ -1,0 +1,168 @@
+//! Newick, read in a loop so that depth costs no stack.
+
+use segre_runtime::{Error, Result};
+
+use crate::scanner::{Scanner, Word};
+use crate::source::{Source, is_line_end, shown, split_line};
+
+/// A tree in preorder. The root's parent is -1, and an absent number is NaN.
+#[derive(Debug, Default)]
+pub struct Nodes {
+    pub parents: Vec<i64>,
+    pub names: Vec<Option<String>>,
+    pub lengths: Vec<f64>,
+    pub support: Vec<f64>,
+}
+
+impl Nodes {
+    fn add(&mut self, parent: Option<usize>) -> usize {
+        self.parents.push(parent.map_or(-1, |parent| parent as i64));
+        self.names.push(None);
+        self.lengths.push(f64::NAN);
+        self.support.push(f64::NAN);
+        self.parents.len() - 1
+    }
+}
+
+/// The first tree of `text`, with each leaf's label passed through `translate`.
+pub(crate) fn read<'s>(
+    source: &'s Source<'s>,
+    text: &'s str,
+    translate: impl Fn(Word<'s>) -> Result<Word<'s>>,
+) -> Result<Nodes> {
+    let mut scanner = Scanner::new(source, text);
+    if matches!(scanner.peek()?, None | Some(';')) {
+        return Err(source.error("there is no tree; give one such as ((a,b),c);"));
+    }
+    let (mut nodes, mut leaves) = (Nodes::default(), Vec::new());
+    // The inner nodes whose ')' is still to come, each with the place of its '('.
+    let mut open: Vec<(usize, &str)> = Vec::new();
+    loop {
+        source.keep_item()?;
+        let node = nodes.add(open.last().map(|&(parent, _)| parent));
+        if scanner.peek()? == Some('(') {
+            open.push((node, scanner.take(1)));
+            continue;
+        }
+        let label = label(&mut scanner)?;
+        if label.text.is_empty() {
+            return Err(match (scanner.peek()?, open.last()) {
+                (None, Some(&(_, place))) => unclosed(source, place),
+                _ => {
+                    source.error_at(label.place, "a leaf has no name; name it or remove the comma")
+                }
+            });
+        }
+        let leaf = translate(label)?;
+        nodes.names[node] = Some(leaf.text.to_string());
+        leaves.push(leaf);
+        edge(&mut scanner, &mut nodes, node)?;
+        while let Some((node, _)) = open.pop_if(|_| scanner.rest.starts_with(')')) {
+            scanner.take(1);
+            inner_label(&mut scanner, &mut nodes, node)?;
+            edge(&mut scanner, &mut nodes, node)?;
+        }
+        match (scanner.peek()?, open.last()) {
+            (Some(','), Some(_)) => scanner.take(1),
+            (None | Some(';'), None) => break,
+            (None | Some(';'), Some(&(_, place))) => return Err(unclosed(source, place)),
+            (Some(found), _) => return Err(unexpected(scanner, found, open.is_empty())),
+        };
+    }
+    let names = leaves.iter().map(|leaf| (&*leaf.text, leaf.place));
+    source.check_names(names, "give each leaf its own name")?;
+    Ok(nodes)
+}
+
+/// A label, empty if there is none. A bare one may hold spaces but not run over a line end.
+fn label<'s>(scanner: &mut Scanner<'s>) -> Result<Word<'s>> {
+    scanner.peek()?;
+    if let Some(word) = scanner.quoted()? {
+        return Ok(word);
+    }
+    Ok(Word::bare(scanner.take_until(|c| "(),:;[]".contains(c) || is_line_end(c)).trim_end()))
+}
+
+fn inner_label(scanner: &mut Scanner, nodes: &mut Nodes, node: usize) -> Result<()> {
+    comments(scanner, &mut nodes.support[node])?;
+    let label = label(scanner)?;
+    // IQ-TREE joins several measures with slashes, and puts the bootstrap last. `place` keeps any
+    // quotes, so a quoted number stays a name.
+    let mut measures = label.place.rsplit('/').filter(|part| !part.is_empty()).map(number);
+    match measures.next().flatten().filter(|_| measures.all(|other| other.is_some())) {
+        Some(support) => nodes.support[node] = support,
+        None if label.text.is_empty() => {}
+        None => {
+            scanner.source.check_encoding(&label.text, label.place)?;
+            nodes.names[node] = Some(label.text.into());
+        }
+    }
+    Ok(())
+}
+
+/// Read what follows a node's label, up to the next symbol.
+fn edge(scanner: &mut Scanner, nodes: &mut Nodes, node: usize) -> Result<()> {
+    comments(scanner, &mut nodes.support[node])?;
+    if scanner.eat(':')? {
+        scanner.peek()?;
+        let text = scanner.take_until(|c| "(),:;[]".contains(c) || c.is_whitespace());
+        if !text.is_empty() {
+            nodes.lengths[node] = number(text).ok_or_else(|| {
+                let cause = format!("the branch length {} is not a number", shown(text));
+                scanner.source.error_at(text, format!("{cause}; quote a name that holds ':'"))
+            })?;
+        }
+        comments(scanner, &mut nodes.support[node])?;
+    }
+    Ok(())
+}
+
+/// Pass blanks and comments. RAxML writes an edge's support as a comment that is just a number.
+fn comments(scanner: &mut Scanner, support: &mut f64) -> Result<()> {
+    loop {
+        scanner.rest = scanner.rest.trim_start();
+        let Some(comment) = scanner.comment()? else { return Ok(()) };
+        *support = number(comment).unwrap_or(*support);
+    }
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|value: &f64| value.is_finite())
+}
+
+fn unclosed(source: &Source, place: &str) -> Error {
+    source.error_at(place, "this parenthesis is never closed; add its ')', or the text is cut off")
+}
+
+fn unexpected(scanner: Scanner, found: char, at_root: bool) -> Error {
+    let here = shown(split_line(scanner.rest).0);
+    let message = match found {
+        ')' => "this parenthesis closes nothing; remove it or add its '('".into(),
+        ',' => "this comma is outside every parenthesis; enclose the whole tree in a pair".into(),
+        _ if at_root => format!("the tree is complete before {here}; end it with ';'"),
+        _ => format!("expected a comma or ')' before {here}; add one, or quote the whole name"),
+    };
+    scanner.source.error_at(scanner.rest, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::read_newick;
+    use crate::source::parsed;
+
+    #[test]
+    fn nodes_come_in_preorder_with_their_edges() {
+        let nodes = parsed("((a:1,'b c':2e-1)80/95:3,(d e)'7':4[60])top;", read_newick).unwrap();
+        assert_eq!(nodes.parents, [-1, 0, 1, 1, 0, 4]);
+        let names: Vec<_> = nodes.names.iter().map(|name| name.as_deref().unwrap_or("")).collect();
+        assert_eq!(names, ["top", "", "a", "b c", "7", "d e"]);
+        assert_eq!(nodes.lengths[1..5], [3.0, 1.0, 0.2, 4.0]);
+        assert_eq!((nodes.support[1], nodes.support[4]), (95.0, 60.0));
+    }
+
+    #[test]
+    fn depth_costs_no_stack() {
+        let text = format!("{}a{};", "(".repeat(500_000), ")".repeat(500_000));
+        assert_eq!(parsed(&text, read_newick).unwrap().parents.len(), 500_001);
+    }
+}

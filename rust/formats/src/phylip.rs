@@ -1,0 +1,310 @@
+//! PHYLIP and PAML. A file does not say how its names end or how its rows wrap, so every layout is
+//! tried against the header's counts.
+
+use segre_phylo::Alphabet;
+use segre_runtime::{Error, Result};
+
+use crate::letters::{Dialect, count_sites};
+use crate::matrix::{Alignment, Declared, Matrix, Piece, Row};
+use crate::scanner::Word;
+use crate::source::{Source, from, lines, shown, split_word};
+
+#[derive(Clone, Copy)]
+enum Names {
+    /// Up to the first blank.
+    Relaxed,
+    /// PAML's: up to two spaces, a tab or the end of the line.
+    Spaced,
+    /// Ten characters.
+    Strict,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Wrapping {
+    Interleaved,
+    /// Interleaved, with the names in every block.
+    Labelled,
+    Sequential,
+}
+
+struct Header {
+    n_taxa: usize,
+    n_sites: usize,
+    options: String,
+}
+
+/// A line that is not blank, with its sites counted once for all layouts.
+#[derive(Clone, Copy)]
+struct Line<'s> {
+    text: &'s str,
+    n_sites: usize,
+}
+
+/// One layout's rows, and the lines that it leaves.
+struct Reading<'s, 'l> {
+    matrix: Matrix<'s>,
+    names: Names,
+    rest: &'l [Line<'s>],
+}
+
+/// `text` begins with the header.
+pub(crate) fn read(source: &Source, text: &str) -> Result<Alignment> {
+    let mut all = Vec::new();
+    // PAML allows FASTA's mark before a name, also on a line of its own.
+    for text in lines(text).filter(|line| line.trim() != ">") {
+        source.keep_item()?;
+        let text = text.strip_prefix('>').unwrap_or(text);
+        all.push(Line { text, n_sites: count_sites(text, true) });
+    }
+    let header = Header::parse(source, all[0].text)?;
+    let body = header.skip_genes(&all[1..]);
+
+    let dialect = Dialect { numbered: true, match_symbol: Some(b'.'), ..Dialect::default() };
+    let (mut fitting, mut nearest) = (Vec::<Reading>::new(), None::<Reading>);
+    for wrapping in header.wrappings() {
+        for names in [Names::Relaxed, Names::Spaced, Names::Strict] {
+            let reading = header.read(source, body, names, *wrapping)?;
+            if reading.matrix.fits() {
+                fitting
+                    .extend((!fitting.iter().any(|known| known.same(&reading))).then_some(reading));
+            } else if nearest.as_ref().is_none_or(|n| reading.matrix.misfit() < n.matrix.misfit()) {
+                nearest = Some(reading);
+            }
+        }
+    }
+
+    let (mut valid, mut first_error) = (Vec::new(), None);
+    for reading in fitting.iter().chain(&nearest) {
+        let checked = reading.matrix.encode(source, &dialect).and_then(|alignment| {
+            Ok((header.unread(source, reading, alignment.alphabet)?, alignment))
+        });
+        match checked {
+            Ok(found) => valid.push(found),
+            Err(error @ Error::Input(_)) => first_error = first_error.or(Some(error)),
+            Err(error) => return Err(error),
+        }
+    }
+    // Names taken for letters can pass as protein, but hardly as DNA.
+    if valid.iter().any(|(_, alignment)| alignment.alphabet == Alphabet::Dna) {
+        valid.retain(|(_, alignment)| alignment.alphabet == Alphabet::Dna);
+    }
+    valid.dedup_by(|a, b| a.1 == b.1);
+    let Some((unread, alignment)) = valid.pop().filter(|_| valid.is_empty()) else {
+        let ambiguous = "the rows can be read in more than one way; add I (interleaved) or S \
+                         (sequential) to the header, and put two spaces after each name";
+        let error = first_error.filter(|_| valid.is_empty());
+        return Err(error.unwrap_or_else(|| source.error_on(text, ambiguous)));
+    };
+    if let Some(place) = unread {
+        let (n_taxa, n_sites) = (header.n_taxa, header.n_sites);
+        let read = format!("only the first data set ({n_taxa} taxa, {n_sites} sites) was read");
+        let remedy = "to use the sequences from here on, give them a file of their own";
+        source.warn_on(place, format!("{read}; {remedy}"));
+    }
+    Ok(alignment)
+}
+
+impl Header {
+    fn parse(source: &Source, line: &str) -> Result<Self> {
+        let mut words = line.split_whitespace();
+        let mut count = |what: &str| {
+            let word = words.next().unwrap_or(line);
+            word.parse().ok().filter(|&count| count > 0).ok_or_else(|| {
+                source.error_at(word, format!("the header says {} {what}; correct it", shown(word)))
+            })
+        };
+        let (n_taxa, n_sites) = (count("taxa")?, count("sites")?);
+        let is_options = |word: &String| word.chars().all(|letter| "ISGCP".contains(letter));
+        let options: String = words.map(str::to_uppercase).take_while(is_options).collect();
+        if options.contains('P') {
+            let message = "PAML's site-pattern format (option P) is not supported; give the sites";
+            return Err(source.error_on(line, message));
+        }
+        Ok(Self { n_taxa, n_sites, options })
+    }
+
+    fn wrappings(&self) -> &'static [Wrapping] {
+        match (self.options.contains('I'), self.options.contains('S')) {
+            (true, false) => &[Wrapping::Interleaved, Wrapping::Labelled],
+            (false, true) => &[Wrapping::Sequential],
+            _ => &[Wrapping::Interleaved, Wrapping::Sequential, Wrapping::Labelled],
+        }
+    }
+
+    /// Pass PAML's option G: a line with the number of genes, and then either their lengths on
+    /// that line or a gene's number for each site or codon.
+    fn skip_genes<'s, 'l>(&self, lines: &'l [Line<'s>]) -> &'l [Line<'s>] {
+        let Some((first, mut rest)) = lines.split_first() else { return lines };
+        let numbers = first.text.trim_start().strip_prefix('G').unwrap_or("");
+        let (n_genes, lengths) = split_word(numbers);
+        let (true, Ok(n_genes)) = (self.options.contains('G'), n_genes.parse::<usize>()) else {
+            return lines;
+        };
+        let mut n_marks = if lengths.trim().is_empty() { 0 } else { self.n_sites };
+        while let [Line { text, n_sites: 0 }, after @ ..] = rest
+            && n_marks < self.n_sites
+        {
+            let words = text.split_whitespace();
+            n_marks += if n_genes < 10 { words.map(str::len).sum() } else { words.count() };
+            rest = after;
+        }
+        rest
+    }
+
+    fn read<'s, 'l>(
+        &self,
+        source: &Source,
+        mut rest: &'l [Line<'s>],
+        names: Names,
+        wrapping: Wrapping,
+    ) -> Result<Reading<'s, 'l>> {
+        let mut rows = Vec::new();
+        while rows.len() < self.n_taxa
+            && let Some(mut row) = rest.first().and_then(|line| line.start_row(names))
+        {
+            source.keep_item()?;
+            rest = &rest[1..];
+            while let [line, after @ ..] = rest
+                && wrapping == Wrapping::Sequential
+                && row.has_room(line.n_sites, self.n_sites)
+            {
+                row.push(Piece::Letters(line.text), line.n_sites);
+                rest = after;
+            }
+            rows.push(row);
+        }
+        if wrapping != Wrapping::Sequential && rows.len() == self.n_taxa {
+            rest = self.add_blocks(&mut rows, rest, names, wrapping);
+        }
+        let declared =
+            Declared { n_taxa: Some(self.n_taxa), n_sites: self.n_sites, by: ["the header"; 2] };
+        Ok(Reading { matrix: Matrix::declared(rows, declared), names, rest })
+    }
+
+    /// Deal the lines of an interleaved file's later blocks to the rows in turn.
+    fn add_blocks<'s, 'l>(
+        &self,
+        rows: &mut [Row<'s>],
+        mut rest: &'l [Line<'s>],
+        names: Names,
+        wrapping: Wrapping,
+    ) -> &'l [Line<'s>] {
+        while rows.iter().all(|row| row.n_sites < self.n_sites) {
+            for row in &mut *rows {
+                // A line of digits alone gives the block's position.
+                let Some(next) = rest.iter().position(|line| line.n_sites > 0) else { return &[] };
+                let line = match (wrapping, rest[next]) {
+                    (Wrapping::Labelled, line) => match line.split(names) {
+                        Some((name, letters)) if name == row.name.text => letters,
+                        _ => return rest,
+                    },
+                    (_, line) => line,
+                };
+                row.push(Piece::Letters(line.text), line.n_sites);
+                rest = &rest[next + 1..];
+            }
+        }
+        rest
+    }
+
+    /// Where sequences that `reading` leaves out begin, if any do. Notes may follow the matrix, and
+    /// so may other data sets, but rows that run straight on mean that the header is wrong.
+    fn unread<'s>(
+        &self,
+        source: &Source,
+        reading: &Reading<'s, '_>,
+        alphabet: Alphabet,
+    ) -> Result<Option<&'s str>> {
+        let rest = reading.rest;
+        let one_row = Self { n_taxa: 1, n_sites: self.n_sites, options: String::new() };
+        let dialect = Dialect { alphabet: Some(alphabet), numbered: true, ..Dialect::default() };
+        let mut after_rows = rest;
+        while after_rows.first().is_some_and(|line| !line.is_header() && !line.is_end_mark()) {
+            let extra = one_row.read(source, after_rows, reading.names, Wrapping::Sequential)?;
+            if !extra.matrix.fits() || extra.matrix.encode(source, &dialect).is_err() {
+                break;
+            }
+            after_rows = extra.rest;
+        }
+        let is_sequence = |line: &Line| line.is_sequence(alphabet, self.n_sites);
+        let mut next_lines = rest.iter().take(2).take_while(|l| !l.is_header() && !l.is_end_mark());
+        if after_rows.len() < rest.len() || next_lines.any(is_sequence) {
+            // PAML's users lower the count to leave out the last rows before its end mark.
+            if after_rows.first().is_some_and(Line::is_end_mark) {
+                return Ok(Some(rest[0].text));
+            }
+            let (n_taxa, n_sites) = (self.n_taxa, self.n_sites);
+            let cause =
+                format!("the header says {n_taxa} taxa of {n_sites} sites, but the data go on");
+            let first = shown(split_word(rest[0].text).0);
+            return Err(source.error_on(rest[0].text, format!("{cause} with {first}; correct it")));
+        }
+        Ok(rest.iter().position(is_sequence).map(|first| {
+            rest[..first].iter().rfind(|line| line.is_header()).unwrap_or(&rest[first]).text
+        }))
+    }
+}
+
+impl Reading<'_, '_> {
+    fn same(&self, other: &Self) -> bool {
+        let trimmed = |&(Piece::Letters(text) | Piece::Set(text))| str::trim_start(text).as_ptr();
+        self.matrix.rows.iter().zip(&other.matrix.rows).all(|(a, b)| {
+            a.name.text == b.name.text
+                && a.pieces.iter().map(trimmed).eq(b.pieces.iter().map(trimmed))
+        })
+    }
+}
+
+impl<'s> Line<'s> {
+    /// The name and the rest, if the line can begin with a name of this style.
+    fn split(self, names: Names) -> Option<(&'s str, Self)> {
+        let text = self.text.trim_start();
+        let (name, letters) = match names {
+            Names::Relaxed => split_word(text),
+            Names::Spaced => {
+                let ends = [text.find("  "), text.find('\t')];
+                text.split_at(ends.into_iter().flatten().min().unwrap_or(text.len()))
+            }
+            Names::Strict => {
+                let end = self.text.char_indices().nth(10).map_or(self.text.len(), |(at, _)| at);
+                self.text.split_at(end)
+            }
+        };
+        // Digits are skipped among letters, so a name cut before its number would seem to fit.
+        let (name, letters) = (name.trim(), letters.trim_start());
+        if name.is_empty() || letters.starts_with(|c: char| c.is_ascii_digit()) {
+            return None;
+        }
+        let head = &self.text[..self.text.len() - from(self.text, letters).len()];
+        Some((name, Self { text: letters, n_sites: self.n_sites - count_sites(head, true) }))
+    }
+
+    fn start_row(self, names: Names) -> Option<Row<'s>> {
+        let (name, letters) = self.split(names)?;
+        let mut row = Row::new(Word::bare(name));
+        row.push(Piece::Letters(letters.text), letters.n_sites);
+        Some(row)
+    }
+
+    fn is_header(&self) -> bool {
+        let mut words = self.text.split_whitespace();
+        (0..2).all(|_| words.next().is_some_and(|word| word.parse::<usize>().is_ok()))
+    }
+
+    fn is_end_mark(&self) -> bool {
+        self.text.trim_start().starts_with("//")
+    }
+
+    /// Whether the line ends in a stretch of sequence, as opposed to prose.
+    fn is_sequence(&self, alphabet: Alphabet, width: usize) -> bool {
+        let enough = width.clamp(4, 10);
+        if alphabet == Alphabet::Protein {
+            let mut runs = self.text.split(|c: char| !c.is_ascii_uppercase());
+            return runs.any(|run| run.len() >= enough) && self.n_sites >= width.min(30);
+        }
+        let belongs =
+            |&byte: &u8| alphabet.code(byte).is_some() || b" \t.0123456789".contains(&byte);
+        let tail = self.text.bytes().rev().take_while(belongs);
+        tail.filter(|byte| b"ACGTU".contains(&byte.to_ascii_uppercase())).nth(enough - 1).is_some()
+    }
+}

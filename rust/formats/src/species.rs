@@ -1,0 +1,184 @@
+//! Species maps: tables of samples and species, and ASTRAL's lists.
+
+use std::collections::{HashMap, HashSet};
+
+use segre_runtime::Result;
+
+use crate::source::{Source, lines, shown};
+
+/// Each sample with its species, in the file's order.
+pub type SpeciesMap = Vec<(String, String)>;
+
+/// Column titles, best first, in lower case and without a closing "id" or "name".
+const SPECIES_TITLES: &str = "species population pop popmap sp group clade lineage taxon taxa";
+const SAMPLE_TITLES: &str = "sample individual indiv ind indv specimen sequence seq tip label \
+                             accession isolate strain voucher taxon taxa trait";
+
+pub(crate) struct Assignments<'s> {
+    source: &'s Source<'s>,
+    map: SpeciesMap,
+    index: HashMap<String, usize>,
+}
+
+impl<'s> Assignments<'s> {
+    pub fn new(source: &'s Source<'s>) -> Self {
+        Self { source, map: Vec::new(), index: HashMap::new() }
+    }
+
+    pub fn assign(&mut self, sample: &str, species: &str, place: &str) -> Result<()> {
+        self.source.keep_item()?;
+        self.source.check_encoding(sample, place)?;
+        self.source.check_encoding(species, place)?;
+        let index = *self.index.entry(sample.into()).or_insert(self.map.len());
+        match self.map.get(index) {
+            None => self.map.push((sample.into(), species.into())),
+            Some((_, earlier)) if earlier == species => {}
+            Some((_, earlier)) => {
+                let [sample, earlier, species] = [sample, earlier, species].map(shown);
+                let message = format!("{sample} is in both {earlier} and {species}; keep one");
+                return Err(self.source.error_on(place, message));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<SpeciesMap> {
+        if self.map.is_empty() {
+            return Err(self.source.error("there are no samples; list each with its species"));
+        }
+        Ok(self.map)
+    }
+}
+
+struct Record<'s> {
+    line: &'s str,
+    /// Trimmed, and ending with the last that is not empty.
+    cells: Vec<String>,
+}
+
+pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
+    // Excel reads a first line such as "sep=;" as naming the separator.
+    let is_note = |line: &str| line.trim_start().starts_with('#') || line.starts_with("sep=");
+    let rows = lines(source.text()).filter(|line| !is_note(line));
+    let rows: Vec<_> = rows.map(|line| source.keep_item().map(|()| line)).collect::<Result<_>>()?;
+    let mut map = Assignments::new(source);
+    if let Some(listed) = astral_lists(&rows) {
+        listed.into_iter().try_for_each(|(sample, species)| map.assign(sample, species, sample))?;
+        return map.finish();
+    }
+
+    let separator = separator(&rows);
+    let mut records = Vec::new();
+    for line in rows {
+        source.keep_item()?;
+        records.extend(Some(Record::parse(line, separator)).filter(|r| !r.cells.is_empty()));
+    }
+    // Only a title, which fills one cell, may stand above a header.
+    let first_wide = records.iter().position(|record| record.cells.len() > 1).unwrap_or(0);
+    let header = records.get(first_wide).and_then(Record::titled_columns);
+    let ((sample, species), n_columns, body) = match header {
+        Some(columns) => (columns, records[first_wide].cells.len(), &records[first_wide + 1..]),
+        None => ((0, 1), 2, &records[..]),
+    };
+    // Stacks' population maps have a third column, of groups.
+    let n_columns = match body.iter().map(|record| record.cells.len()).min() {
+        Some(3) if header.is_none() && separator == b'\t' => 3,
+        _ => n_columns,
+    };
+    for record in body {
+        let spaced = record.with_spaces_for_tabs(separator);
+        let cells = &spaced.as_ref().unwrap_or(record).cells;
+        let cell = |column: usize| cells.get(column).filter(|cell| !cell.is_empty());
+        let fault = match (cell(sample), cell(species)) {
+            _ if cells.len() > n_columns => format!(
+                "has {} columns, not {n_columns}; quote names that hold the separator, or title \
+                 the columns 'sample' and 'species'",
+                cells.len()
+            ),
+            (Some(sample), Some(species)) => {
+                map.assign(sample, species, record.line)?;
+                continue;
+            }
+            _ => "is not a sample and its species; give both, or remove the line".into(),
+        };
+        return Err(source.error_on(record.line, format!("{} {fault}", shown(record.line.trim()))));
+    }
+    map.finish()
+}
+
+/// The separator that most lines hold, else a space.
+fn separator(rows: &[&str]) -> u8 {
+    let count =
+        |&symbol: &u8| rows.iter().filter(|row| row.trim().as_bytes().contains(&symbol)).count();
+    // Of equals the last wins.
+    let best = [b',', b';', b'\t'].into_iter().max_by_key(count);
+    best.filter(|best| 2 * count(best) >= rows.len()).unwrap_or(b' ')
+}
+
+impl<'s> Record<'s> {
+    fn parse(line: &'s str, separator: u8) -> Self {
+        let text =
+            if separator == b' ' { line.replace(char::is_whitespace, " ") } else { line.into() };
+        let mut reader = csv::ReaderBuilder::new();
+        reader.has_headers(false).delimiter(separator).buffer_capacity(256);
+        let record =
+            reader.from_reader(text.as_bytes()).into_records().flatten().next().unwrap_or_default();
+        let mut cells: Vec<_> =
+            record.iter().map(|cell| unquoted(cell.trim()).to_string()).collect();
+        if separator == b' ' {
+            cells.retain(|cell| !cell.is_empty());
+        }
+        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+        Self { line, cells }
+    }
+
+    /// Tables typed by hand mix tabs with spaces, and repeat tabs to line the columns up.
+    fn with_spaces_for_tabs(&self, separator: u8) -> Option<Self> {
+        let filled: Vec<_> = self.cells.iter().filter(|cell| !cell.is_empty()).cloned().collect();
+        match filled.len() {
+            _ if separator != b'\t' => None,
+            1 if !self.line.contains('\t') => Some(Self::parse(self.line, b' ')),
+            _ => None,
+        }
+    }
+
+    /// The columns of samples and of species, if this is a header.
+    fn titled_columns(&self) -> Option<(usize, usize)> {
+        let stem = |cell: &String| {
+            let word = cell.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+            word.trim_end_matches('s').trim_end_matches("id").trim_end_matches("name").to_string()
+        };
+        let stems: Vec<_> = self.cells.iter().map(stem).collect();
+        let find = |title: &str, taken: Option<usize>| {
+            let title = title.trim_end_matches('s');
+            (0..stems.len()).find(|&column| {
+                let filled = !self.cells[column].is_empty();
+                filled && Some(column) != taken && stems[column].trim_end_matches('s') == title
+            })
+        };
+        let species = SPECIES_TITLES.split(' ').find_map(|title| find(title, None))?;
+        // The empty stem is that of a bare "id" or "name".
+        let mut titles = SAMPLE_TITLES.split_whitespace().chain([""]);
+        Some((titles.find_map(|title| find(title, Some(species)))?, species))
+    }
+}
+
+/// A quote after a blank does not open a CSV field, though people write it so.
+fn unquoted(cell: &str) -> &str {
+    cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell)
+}
+
+/// The samples and species of lines `species:sample,sample`. A table whose samples hold colons
+/// looks alike, but repeats a name or has blanks between its columns.
+fn astral_lists<'s>(rows: &[&'s str]) -> Option<Vec<(&'s str, &'s str)>> {
+    let (mut pairs, mut all_species, mut samples) = (Vec::new(), HashSet::new(), HashSet::new());
+    let is_name = |name: &str| !name.is_empty() && !name.contains([' ', '\t', ',', ';', '"']);
+    for row in rows {
+        let (species, list) = row.split_once(':')?;
+        let species = Some(species.trim()).filter(|&s| is_name(s) && all_species.insert(s))?;
+        for sample in list.split(',').map(str::trim) {
+            pairs.push((is_name(sample) && samples.insert(sample)).then_some((sample, species))?);
+        }
+    }
+    Some(pairs)
+}
