@@ -1,1 +1,19 @@
 //! Dense tensor kernels and the spectra of small matrices.
+
+mod marginal;
+mod mode_products;
+mod permute;
+mod rows;
+mod runs;
+mod sum_axis;
+mod target;
+#[cfg(test)]
+mod test_views;
+mod tiling;
+mod upcoming;
+mod view;
+
+pub use marginal::marginal;
+pub use mode_products::{Mode, mode_products};
+pub use permute::permute;
+pub use view::View;
