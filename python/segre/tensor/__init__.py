@@ -1,0 +1,23 @@
+"""Dense tensors: flattenings, marginals, products and distances to low rank.
+
+A tensor has one axis per variable. Any real array-like is accepted, in any layout. Every array
+that comes back is new, C-ordered and float64.
+"""
+
+from segre.tensor._distributions import condition, marginal
+from segre.tensor._flattening import flatten, unflatten
+from segre.tensor._multilinear import multilinear
+from segre.tensor._products import hadamard, outer
+from segre.tensor._rank import is_rank_one, rank_distance
+
+__all__ = [
+    "condition",
+    "flatten",
+    "hadamard",
+    "is_rank_one",
+    "marginal",
+    "multilinear",
+    "outer",
+    "rank_distance",
+    "unflatten",
+]

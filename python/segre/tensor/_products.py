@@ -1,0 +1,82 @@
+"""Outer and entrywise products."""
+
+import itertools
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.arrays import Floats, allocate, as_floats, as_real
+from segre._core.errors import InputError
+from segre.tensor._layout import permuted
+
+
+def outer(*tensors: ArrayLike) -> Floats:
+    """The tensor product: its axes are those of each factor in turn.
+
+    The outer product of distributions is the joint distribution under independence. That of no
+    factors is 1.
+
+    Examples
+    --------
+    >>> outer([1, 2], [1, 10, 100])
+    array([[  1.,  10., 100.],
+           [  2.,  20., 200.]])
+    """
+    factors = [as_floats(tensor, f"tensors[{at}]") for at, tensor in enumerate(tensors)]
+    shape = [size for factor in factors for size in factor.shape]
+    out = allocate(shape, "the outer product", "give fewer or smaller factors")
+    if out.size:
+        _write_outer([factor.reshape(-1) for factor in factors], out.reshape(-1))
+    return out
+
+
+def _write_outer(vectors: list[Floats], out: Floats) -> None:
+    """Multiply two halves of like size, so that only the last product is large."""
+    if len(vectors) < 2:
+        out[:] = vectors[0] if vectors else 1
+        return
+    lengths = itertools.accumulate(map(len, vectors[:-1]), int.__mul__)
+    cuts = enumerate(lengths, start=1)
+    cut, _ = min(cuts, key=lambda c: (c[1] + len(out) // c[1], abs(2 * c[0] - len(vectors))))
+    left, right = _outer_vector(vectors[:cut]), _outer_vector(vectors[cut:])
+    np.multiply(left[:, None], right, out=out.reshape(len(left), len(right)))
+
+
+def _outer_vector(vectors: list[Floats]) -> Floats:
+    if len(vectors) == 1:
+        return vectors[0]
+    out = np.empty(math.prod(map(len, vectors)))
+    _write_outer(vectors, out)
+    return out
+
+
+def hadamard(*tensors: ArrayLike) -> Floats:
+    """The entrywise (Hadamard) product of one or more tensors of one shape.
+
+    The visible distribution of a restricted Boltzmann machine is such a product, with one factor
+    of nonnegative rank 2 for each hidden unit. The Hadamard *transform* is something else: it is
+    `multilinear` with a Hadamard matrix on each axis.
+
+    Examples
+    --------
+    >>> hadamard([1, 2], [3, 4], [1, 0.5])
+    array([3., 4.])
+    """
+    factors = [as_real(tensor, f"tensors[{at}]") for at, tensor in enumerate(tensors)]
+    if not factors:
+        raise InputError("tensors is empty; give at least one tensor")
+    shape = factors[0].shape
+    for at, factor in enumerate(factors):
+        if factor.shape != shape:
+            raise InputError(
+                f"tensors[{at}] has shape {factor.shape}, but tensors[0] has {shape}; "
+                "give tensors of one shape"
+            )
+    if len(factors) == 1:
+        return permuted(factors[0], "tensors[0]", list(range(len(shape))), shape)
+    out = allocate(shape, "the Hadamard product", "give smaller tensors")
+    np.multiply(factors[0], factors[1], out=out, dtype=np.float64)
+    for factor in factors[2:]:
+        np.multiply(out, factor, out=out, dtype=np.float64)
+    return out
