@@ -1,0 +1,112 @@
+"""Hypothesis strategies for dense tensors."""
+
+import math
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+from hypothesis.extra.numpy import arrays
+
+from segre._core.arrays import MAX_AXES, Floats
+
+__all__ = ["axis_lists", "distributions", "layouts", "tensor_shapes", "tensors"]
+
+Shape = tuple[int, ...]
+
+
+def tensor_shapes(
+    *,
+    min_axes: int = 0,
+    max_axes: int = 6,
+    min_size: int = 1,
+    max_size: int = 5,
+    max_entries: int = 512,
+) -> st.SearchStrategy[Shape]:
+    """Shapes whose nonzero sizes multiply to at most `max_entries`.
+
+    Examples shrink towards few axes and small sizes.
+    """
+    if not 0 <= min_axes <= max_axes <= MAX_AXES:
+        remedy = f"give 0 <= min_axes <= max_axes <= {MAX_AXES}"
+        raise InvalidArgument(f"min_axes is {min_axes} and max_axes is {max_axes}; {remedy}")
+    if not 0 <= min_size <= max_size:
+        remedy = "give 0 <= min_size <= max_size"
+        raise InvalidArgument(f"min_size is {min_size} and max_size is {max_size}; {remedy}")
+    least = max(min_size, 1)
+    if least**min_axes > max_entries:
+        raise InvalidArgument(f"max_entries is {max_entries}; give at least {least**min_axes}")
+    most_axes = max(n for n in range(max_axes + 1) if least**n <= max_entries)
+
+    @st.composite
+    def shapes(draw: st.DrawFn) -> Shape:
+        sizes, room = [], max_entries
+        for later in reversed(range(draw(st.integers(min_axes, most_axes)))):
+            sizes.append(draw(st.integers(min_size, min(max_size, room // least**later))))
+            room //= max(sizes[-1], 1)
+        # Otherwise the last axes would always be the ones short of room.
+        return tuple(draw(st.permutations(sizes)))
+
+    return shapes()
+
+
+def tensors(
+    shape: Shape | st.SearchStrategy[Shape] | None = None,
+    *,
+    elements: st.SearchStrategy[float] | None = None,
+) -> st.SearchStrategy[Floats]:
+    """C-ordered float64 tensors, by default of `tensor_shapes` and with entries from −100 to 100.
+
+    The default entries are multiples of 1/64, so sums of them are exact. Every entry is drawn by
+    itself, which suits up to about a thousand. Examples shrink towards small tensors of zeros.
+    """
+    if elements is None:
+        elements = st.integers(-6400, 6400).map(lambda n: n / 64)
+    shapes = tensor_shapes() if shape is None else shape
+    return arrays(np.float64, shapes, elements=elements, fill=st.nothing())
+
+
+def distributions(
+    shape: Shape | st.SearchStrategy[Shape] | None = None, *, positive: bool = False
+) -> st.SearchStrategy[Floats]:
+    """Nonnegative tensors that sum to 1, with no zero entry if `positive`.
+
+    Examples shrink towards small uniform distributions.
+    """
+
+    def normalised(counts: Floats) -> Floats:
+        if counts.size == 0:
+            raise InvalidArgument(f"shape is {counts.shape}; give every axis at least one state")
+        weights = counts if counts.any() else np.ones_like(counts)
+        return np.asarray(weights / math.fsum(weights.ravel()))
+
+    return tensors(shape, elements=st.integers(int(positive), 1000).map(float)).map(normalised)
+
+
+@st.composite
+def axis_lists(draw: st.DrawFn, n_axes: int) -> list[int]:
+    """Distinct axes below `n_axes`, in any order. Examples shrink towards few, ascending."""
+    if n_axes < 0:
+        raise InvalidArgument(f"n_axes is {n_axes}; give at least 0")
+    return list(draw(st.permutations(range(n_axes))))[: draw(st.integers(0, n_axes))]
+
+
+@st.composite
+def layouts(draw: st.DrawFn, tensor: Floats | st.SearchStrategy[Floats]) -> Floats:
+    """Copies of `tensor` with its axes reordered, reversed or spaced out in memory.
+
+    Some are in the other byte order. Examples shrink towards a plain C-ordered copy.
+    """
+    values = draw(tensor) if isinstance(tensor, st.SearchStrategy) else tensor
+    order = draw(st.permutations(range(values.ndim)))
+    steps = [draw(st.sampled_from([1, -1])) for _ in order]
+    if steps:
+        steps[draw(st.integers(0, len(steps) - 1))] *= draw(st.integers(1, 3))
+    sizes = [values.shape[axis] * abs(step) for axis, step in zip(order, steps, strict=True)]
+    dtype = values.dtype.newbyteorder(draw(st.sampled_from(["=", "=", "=", "S"])))
+    # The ellipsis keeps a tensor with no axes an array.
+    index: tuple[Any, ...] = (*(slice(None, None, step) for step in steps), ...)
+    spaced: Floats = np.zeros(sizes, dtype)[index]
+    copy = spaced.transpose([order.index(axis) for axis in range(values.ndim)])
+    copy[...] = values
+    return copy
