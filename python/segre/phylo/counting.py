@@ -1,14 +1,15 @@
 """From any kind of sequence data to site patterns."""
 
-from typing import TypeAlias
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from segre._core.arguments import as_integer
-from segre._core.arrays import as_buffer, as_integers, as_real
+from segre._core.arrays import Indices, as_buffer, as_integers, as_real
 from segre._core.errors import InputError
-from segre.phylo._columns import distinct_columns
+from segre.phylo._columns import Codes, distinct_columns
 from segre.phylo._taxa import Taxa, TaxonIndex, as_names
 from segre.phylo.alignment import Alignment
 from segre.phylo.patterns import PatternCounts, code_type
@@ -53,20 +54,26 @@ def _count_array(data: ArrayLike, taxa: Taxa | None, n_states: int) -> PatternCo
     states = as_real(data, "data")
     if states.ndim != 2 or len(states) == 0:
         raise InputError(f"data has shape {states.shape}; give an (n_taxa, n_sites) array")
-    remedy = f"states run from 0 to {n_states - 1} and -1 is missing, unless you pass n_states"
-    states = as_integers(states, "data", low=-1, high=n_states - 1, remedy=remedy)
     names = as_names(None, len(states))
     if taxa is not None:
+        _check_states(states, n_states)
         kept = _kept(names, taxa)
         states, names = states[kept], tuple(names[taxon] for taxon in kept)
+    return PatternCounts(names, *_distinct_states(states, n_states), "plain", n_states)
 
-    dtype = code_type(n_states)
-    unsigned = states.dtype.kind in "bu"
-    if states.dtype == np.uint8 and dtype is np.int8:
-        states = states.view(np.int8)
-    codes = as_buffer(states, dtype, "data")
-    patterns, counts = distinct_columns(codes, bounds=(0, n_states - 1) if unsigned else None)
-    return PatternCounts(names, patterns, counts, "plain", n_states)
+
+def _distinct_states(states: NDArray[Any], n_states: int) -> tuple[Codes, Indices]:
+    if states.dtype == np.uint8 and code_type(n_states) is np.int8:
+        # The kernel checks bytes as it reads them; if it objects, the check below names the entry.
+        with suppress(InputError):
+            return distinct_columns(states.view(np.int8), bounds=(0, n_states - 1))
+    _check_states(states, n_states)
+    return distinct_columns(as_buffer(states, code_type(n_states), "data"))
+
+
+def _check_states(states: NDArray[Any], n_states: int) -> None:
+    remedy = f"states run from 0 to {n_states - 1} and -1 is missing, unless you pass n_states"
+    as_integers(states, "data", low=-1, high=n_states - 1, remedy=remedy)
 
 
 def _kept(names: tuple[str, ...], taxa: Taxa) -> list[int]:

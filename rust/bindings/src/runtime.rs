@@ -2,7 +2,7 @@ use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
-use numpy::{Element, PyArray2};
+use numpy::{Element, PyArrayDyn};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError};
 use pyo3::prelude::*;
 use segre_runtime::{Budget, Context, Error, Progress, SimdLevel};
@@ -89,13 +89,13 @@ impl Runtime {
 
     /// An output whose size only the kernel knows. NumPy allocates it, because it asks for huge
     /// pages and reports failure as an exception.
-    pub fn empty<'py, T: Element>(
+    pub fn empty<'py, T: Element, const AXES: usize>(
         &self,
         py: Python<'py>,
-        shape: [usize; 2],
+        shape: [usize; AXES],
         what: &str,
-    ) -> PyResult<Bound<'py, PyArray2<T>>> {
-        let n_bytes = shape[0] as f64 * shape[1] as f64 * size_of::<T>() as f64;
+    ) -> PyResult<Bound<'py, PyArrayDyn<T>>> {
+        let n_bytes = shape.iter().fold(size_of::<T>() as f64, |size, &axis| size * axis as f64);
         self.require_memory(n_bytes, what, "give less data")?;
         Ok(py.import("numpy")?.call_method1("empty", (shape, T::get_dtype(py)))?.cast_into()?)
     }

@@ -1,6 +1,7 @@
 //! Alignments, site patterns, quartets and their assembly.
 
 mod alphabet;
+mod bits;
 pub mod patterns;
 
 pub use alphabet::{Alphabet, GAP, MISSING};

@@ -7,6 +7,7 @@ mod memory;
 mod pool;
 mod random;
 mod simd;
+mod table;
 
 pub use context::{Context, Monitor, Progress};
 pub use error::{Error, Result};
@@ -14,3 +15,4 @@ pub use memory::{Budget, human_bytes};
 pub use pool::available_threads;
 pub use random::{Stream, stream};
 pub use simd::{SimdLevel, prefetch};
+pub use table::Table;

@@ -1,7 +1,7 @@
-use bytemuck::Zeroable;
+use bytemuck::{Pod, Zeroable};
 use sysinfo::System;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Table};
 
 /// Requests below this size pass without asking the system, which would cost more than they do.
 const ALWAYS_AFFORDABLE: f64 = (32u64 << 20) as f64;
@@ -36,9 +36,25 @@ impl Budget {
 
     /// A zeroed vector, if the budget and the allocator both allow it.
     pub fn zeroed<T: Zeroable>(self, length: usize, what: &str, remedy: &str) -> Result<Vec<T>> {
-        let bytes = length as f64 * size_of::<T>() as f64;
+        let allocate = || bytemuck::try_zeroed_vec(length).ok();
+        self.allocate(length as f64 * size_of::<T>() as f64, what, remedy, allocate)
+    }
+
+    /// As [`Self::zeroed`], for scratch memory that is probed at random.
+    pub fn table<T: Pod>(self, length: usize, what: &str, remedy: &str) -> Result<Table<T>> {
+        let allocate = || Table::zeroed(length);
+        self.allocate(length as f64 * size_of::<T>() as f64, what, remedy, allocate)
+    }
+
+    fn allocate<T>(
+        self,
+        bytes: f64,
+        what: &str,
+        remedy: &str,
+        allocate: impl FnOnce() -> Option<T>,
+    ) -> Result<T> {
         self.require(bytes, what, remedy)?;
-        bytemuck::allocation::try_zeroed_vec(length).map_err(|()| {
+        allocate().ok_or_else(|| {
             let needed = human_bytes(bytes);
             Error::TooLarge(format!("{what} needs {needed}, which the system refused; {remedy}"))
         })

@@ -45,9 +45,16 @@ impl SimdLevel {
         self.name
     }
 
-    /// Run a [`WithSimd`] kernel, or a closure for the compiler to vectorise, at this level.
+    /// Run a closure for the compiler to vectorise at this level. Mark it `#[inline(always)]`.
     ///
-    /// Only code inlined into the kernel gets the wider instructions, so mark the closure and
+    /// The `FnOnce` bound matters: handed straight to [`Self::dispatch`], a closure is called
+    /// through a shim that is not inlined, and silently runs on baseline instructions.
+    #[inline(always)]
+    pub fn vectorize<Output>(self, kernel: impl FnOnce() -> Output) -> Output {
+        self.dispatch(kernel)
+    }
+
+    /// Run a kernel at this level. Only code inlined into it gets the wider instructions, so mark
     /// everything that it calls `#[inline(always)]`.
     #[inline(always)]
     pub fn dispatch<Kernel: WithSimd>(self, kernel: Kernel) -> Kernel::Output {
@@ -55,17 +62,18 @@ impl SimdLevel {
     }
 }
 
-/// Ask for `value`'s cache line ahead of its use.
+/// Ask for an item's cache line ahead of its use. An index out of bounds is harmless.
 #[inline(always)]
-pub fn prefetch<T>(value: &T) {
+pub fn prefetch<T>(items: &[T], index: usize) {
+    let address = items.as_ptr().wrapping_add(index);
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has SSE, and a prefetch of a live reference changes no memory.
+    // SAFETY: every x86-64 CPU has SSE, and a prefetch neither faults nor changes memory.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
+    let _ = address;
 }
 
 #[cfg(test)]

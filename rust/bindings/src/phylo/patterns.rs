@@ -1,5 +1,5 @@
 use numpy::{
-    Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+    Element, PyArray1, PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
     PyReadwriteArray1, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
@@ -36,7 +36,7 @@ fn alphabet_tables(name: &str) -> PyResult<(usize, Vec<Option<i8>>, Vec<u8>)> {
     Ok((alphabet.n_states(), codes, letters.collect()))
 }
 
-type CountedColumns<'py> = (Bound<'py, PyArray2<i8>>, Bound<'py, PyArray1<i64>>);
+type CountedColumns<'py> = (Bound<'py, PyArrayDyn<i8>>, Bound<'py, PyArrayDyn<i64>>);
 
 #[pyfunction]
 fn count_columns<'py>(
@@ -51,12 +51,12 @@ fn count_columns<'py>(
     let site_patterns = site_patterns.as_mut().map(slice_mut).transpose()?;
     let tally =
         runtime.run(py, |ctx| Tally::count(ctx, codes, n_taxa, lowest..=highest, site_patterns))?;
-    let patterns = runtime.empty(py, [n_taxa, tally.counts().len()], "the site patterns")?;
-    let mut borrowed = patterns.readwrite();
-    let output = slice_mut(&mut borrowed)?;
-    runtime.run(py, |ctx| tally.write_patterns(ctx, output))?;
-    drop(borrowed);
-    Ok((patterns, PyArray1::from_iter(py, tally.counts().iter().map(|&count| count.into()))))
+    let patterns = runtime.empty(py, [n_taxa, tally.n_patterns()], "the site patterns")?;
+    let counts = runtime.empty(py, [tally.n_patterns()], "the pattern counts")?;
+    let (mut patterns_out, mut counts_out) = (patterns.readwrite(), counts.readwrite());
+    let outputs = (slice_mut(&mut patterns_out)?, slice_mut(&mut counts_out)?);
+    runtime.run(py, |ctx| tally.write(ctx, outputs.0, outputs.1))?;
+    Ok((patterns, counts))
 }
 
 #[pyfunction]

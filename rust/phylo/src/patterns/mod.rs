@@ -1,6 +1,8 @@
 //! The distinct columns of an alignment, with a weight each.
 
 mod count;
+mod direct;
+mod hashed;
 mod packing;
 mod views;
 

@@ -1,0 +1,38 @@
+/// The places of a word's set bits, lowest first.
+#[inline(always)]
+pub fn ones(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (word != 0).then(|| word.trailing_zeros() as usize);
+        word &= word.wrapping_sub(1);
+        place
+    })
+}
+
+/// A word with each bit set where `test` holds of its place.
+#[inline(always)]
+pub fn bits_where(test: impl Fn(usize) -> bool) -> u64 {
+    // Bytes first, which vectorises; the product then gathers one bit from each of eight.
+    let mut bytes = [0; 64];
+    for (place, byte) in bytes.iter_mut().enumerate() {
+        *byte = u8::from(test(place));
+    }
+    let mut word = 0;
+    for (place, &eight) in bytes.as_chunks::<8>().0.iter().enumerate() {
+        word |=
+            (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) << (8 * place);
+    }
+    word
+}
+
+/// Load indices before any store that they address. Where speculative store bypass is off, as in
+/// many virtual machines, each load waits for the address of every store before it, and a loop
+/// that alternates the two runs at the speed of the cache's latency.
+#[inline(always)]
+pub fn load_ahead<T: Copy, const N: usize>(indices: &[T; N]) -> [T; N] {
+    let mut loaded = *indices;
+    for (copy, index) in loaded.iter_mut().zip(indices) {
+        // SAFETY: a reference is valid for reads. Volatile keeps the load from sinking to its use.
+        *copy = unsafe { std::ptr::read_volatile(index) };
+    }
+    loaded
+}
