@@ -164,7 +164,7 @@ impl<'a> Plan<'a> {
         });
         let buffers = || [(); 2].map(|()| vec![0.0; self.tile_entries]);
         let done = ctx.map_with(tasks, buffers, |[total, spare], (places, terms, mut sums)| {
-            ctx.simd().dispatch(
+            ctx.simd().vectorize(
                 #[inline(always)]
                 || {
                     for place in places {

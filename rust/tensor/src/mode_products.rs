@@ -137,7 +137,7 @@ fn load(tensor: &[f64], entries: usize, inner: usize, pieces: &[Piece], panels: 
         for piece in pieces {
             let start = piece.first + row_start;
             let ahead = start + AHEAD * inner;
-            [ahead, ahead + LANES / 2].iter().filter_map(|&at| tensor.get(at)).for_each(prefetch);
+            [ahead, ahead + LANES / 2].into_iter().for_each(|at| prefetch(tensor, at));
             let lanes = &mut panels[piece.panel][entry].0[piece.lane..][..piece.length];
             copy(&tensor[start..][..piece.length], lanes);
         }

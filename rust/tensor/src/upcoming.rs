@@ -44,7 +44,7 @@ impl Upcoming<'_> {
         if let Some(line) = self.lines.split_off_first()
             && let Some(entry) = self.memory.get((self.origin + line) as usize)
         {
-            prefetch(entry);
+            prefetch(std::slice::from_ref(entry), 0);
         }
     }
 
