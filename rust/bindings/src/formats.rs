@@ -20,7 +20,7 @@ fn read_file<T: Send>(
 ) -> PyResult<(T, Warnings)> {
     runtime.run(py, |ctx| {
         let bytes = segre_formats::load(path, ctx)?;
-        let source = Source::new(&path.to_string_lossy(), &bytes, ctx);
+        let source = Source::new(&path.to_string_lossy(), &bytes, ctx)?;
         Ok((read(&source)?, source.into_warnings()))
     })
 }
@@ -52,7 +52,7 @@ fn read_tree<'py>(py: Python<'py>, runtime: &Runtime, path: PathBuf) -> PyResult
 #[pyfunction]
 fn read_newick<'py>(py: Python<'py>, runtime: &Runtime, text: &[u8]) -> PyResult<NodeArrays<'py>> {
     let nodes = runtime
-        .run(py, |ctx| segre_formats::read_newick(&Source::new("Newick text", text, ctx)))?;
+        .run(py, |ctx| segre_formats::read_newick(&Source::new("Newick text", text, ctx)?))?;
     Ok(node_arrays(py, nodes))
 }
 

@@ -23,6 +23,7 @@ pub(crate) fn read(source: &Source, mut text: &str) -> Result<Alignment> {
         }
         let letters;
         (letters, text) = rest.split_at(next_marker(rest));
+        source.pass_bytes(letters.len())?;
         if let Some(row) = rows.last_mut() {
             row.push_letters(letters);
         }

@@ -1,16 +1,20 @@
 //! From a file's letters to the codes of an alphabet.
 
 use segre_phylo::{Alphabet, GAP, MISSING};
-use segre_runtime::{Error, Result};
+use segre_runtime::{Error, Result, SimdLevel};
 
+use crate::bases::{LANES, base_code, encode_bases};
 use crate::matrix::{Piece, Row};
 use crate::source::{SHRINK, Source, shown};
 
 // Entries of a table that are not codes. Every code is greater.
-const INVALID: i8 = i8::MIN;
+pub(crate) const INVALID: i8 = i8::MIN;
 const BLANK: i8 = i8::MIN + 1;
 /// Stands for the first row's letter or for a gap, until the whole matrix shows which.
 const DOT: i8 = i8::MIN + 2;
+
+/// Letters encoded at a time, which stay in the cache for the search for dots.
+const CHUNK: usize = 1 << 14;
 
 /// What a format or a file's header says about its letters.
 #[derive(Default)]
@@ -102,6 +106,8 @@ fn is_protein(source: &Source, rows: &[Row]) -> Result<bool> {
 struct Table {
     alphabet: Alphabet,
     codes: [i8; 256],
+    /// Agrees with [`base_code`], so vectors may do its work.
+    plain_bases: bool,
 }
 
 impl Table {
@@ -114,13 +120,17 @@ impl Table {
             b'*' | b'~' => GAP,
             _ => alphabet.code(byte).unwrap_or(INVALID),
         };
-        let mut table = Self { alphabet, codes: std::array::from_fn(|byte| plain(byte as u8)) };
+        let codes = std::array::from_fn(|byte| plain(byte as u8));
+        let mut table = Self { alphabet, codes, plain_bases: false };
         for (symbol, letters) in &dialect.aliases {
             table.define(*symbol, table.union(letters).unwrap_or(INVALID));
         }
         if let Some(symbol) = dialect.match_symbol {
             table.define(symbol, DOT);
         }
+        let agrees =
+            |byte: u8| [INVALID, table.codes[usize::from(byte)]].contains(&base_code(byte));
+        table.plain_bases = (0..=u8::MAX).all(agrees);
         table
     }
 
@@ -153,35 +163,56 @@ impl Table {
 
     /// Fill the first `row.n_sites` of `out`, and tell whether any is a [`DOT`].
     fn encode_row(&self, source: &Source, row: &Row, out: &mut [i8]) -> Result<bool> {
-        source.ctx.check()?;
-        let mut filled = 0;
+        let (mut filled, mut least) = (0, 0);
         for piece in &row.pieces {
-            let rest = &mut out[filled..];
-            let written = match *piece {
-                Piece::Letters(text) => self.encode_letters(text, rest),
-                Piece::Set(text) => self.union(text).map(|code| rest[0] = code).map(|()| 1),
+            let mut text = match *piece {
+                Piece::Letters(text) => text,
+                Piece::Set(text) => {
+                    out[filled] = self.union(text).map_err(|at| self.stray(source, row, at))?;
+                    filled += 1;
+                    continue;
+                }
             };
-            filled += written.map_err(|place| self.stray(source, row, place))?;
+            while !text.is_empty() {
+                source.pass_bytes(text.len().min(CHUNK))?;
+                let (chunk, rest) = (&text.as_bytes()[..text.len().min(CHUNK)], &mut out[filled..]);
+                let written = self.encode_letters(source.ctx.simd(), chunk, rest);
+                let written = written.map_err(|at| self.stray(source, row, &text[at..]))?;
+                least = rest[..written].iter().fold(least, |least, &code| least.min(code));
+                filled += written;
+                // Only ASCII is valid, so the chunk ended between characters.
+                text = &text[chunk.len()..];
+            }
         }
-        Ok(out[..filled].iter().min() == Some(&DOT))
+        Ok(least == DOT)
     }
 
-    /// The number of codes written, or the text from a bad letter on.
-    fn encode_letters<'s>(
+    /// The number of codes written, or the index of a bad letter.
+    fn encode_letters(
         &self,
-        text: &'s str,
+        simd: SimdLevel,
+        text: &[u8],
         out: &mut [i8],
-    ) -> std::result::Result<usize, &'s str> {
-        let mut filled = 0;
-        for (at, byte) in text.bytes().enumerate() {
-            match self.codes[usize::from(byte)] {
-                INVALID => return Err(&text[at..]),
-                BLANK => {}
-                code => {
-                    out[filled] = code;
-                    filled += 1;
+    ) -> std::result::Result<usize, usize> {
+        let (mut at, mut filled) = (0, 0);
+        while at < text.len() {
+            if self.plain_bases {
+                let (read, written) = encode_bases(simd, &text[at..], &mut out[filled..]);
+                (at, filled) = (at + read, filled + written);
+            }
+            // Whatever stopped the vectors is likely to recur, so stay with the table a while.
+            let stretch = &text[at..text.len().min(at + 4 * LANES)];
+            for (offset, &byte) in stretch.iter().enumerate() {
+                match self.codes[usize::from(byte)] {
+                    INVALID => return Err(at + offset),
+                    BLANK => {}
+                    code => {
+                        out[filled] = code;
+                        filled += 1;
+                    }
                 }
             }
+            at += stretch.len();
         }
         Ok(filled)
     }

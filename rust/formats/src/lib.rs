@@ -4,6 +4,7 @@
 //! name its own line and column. To add an alignment format, recognise it in `format` and write a
 //! parser that says where each row's letters lie; `matrix` checks the rows and `letters` encodes them.
 
+mod bases;
 mod fasta;
 mod format;
 mod letters;

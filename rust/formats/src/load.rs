@@ -7,7 +7,7 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 use segre_runtime::{Context, Error, Result, human_bytes};
 
-use crate::source::one_line;
+use crate::source::{SHRINK, one_line};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// Read between checks for cancellation.
@@ -42,11 +42,11 @@ pub fn load(path: &Path, ctx: &Context) -> Result<Vec<u8>> {
 }
 
 fn grow(bytes: &mut Vec<u8>, capacity: usize, name: &str, ctx: &Context) -> Result<()> {
-    let (what, remedy) = (format!("{name}: its text"), "give a smaller file, or free some memory");
-    ctx.budget().require(capacity as f64, &what, remedy)?;
+    let what = format!("{name}: its text");
+    ctx.budget().require(capacity as f64, &what, SHRINK)?;
     bytes.try_reserve_exact(capacity - bytes.len()).map_err(|_| {
         let needed = human_bytes(capacity as f64);
-        Error::TooLarge(format!("{what} needs {needed}, which the system refused; {remedy}"))
+        Error::TooLarge(format!("{what} needs {needed}, which the system refused; {SHRINK}"))
     })
 }
 

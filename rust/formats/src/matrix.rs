@@ -100,10 +100,13 @@ impl<'s> Matrix<'s> {
     pub fn misfit(&self) -> impl Ord + use<> {
         let (width, lengths) = (self.width(), self.rows.iter().map(|row| row.n_sites));
         let right = lengths.clone().filter(|&length| length == width).count();
-        let uneven = self.rows.len() < 2 || lengths.clone().min() != lengths.clone().max();
+        // Rows that agree with each other are right, and the declared length is what is wrong.
+        let (shortest, longest) = (lengths.clone().min(), lengths.clone().max());
+        let even = self.rows.len() == self.n_taxa() && shortest == longest && shortest > Some(0);
+        let credible = if even { self.rows.len() } else { right };
         let distance: f64 = lengths.map(|length| length.abs_diff(width) as f64).sum();
         let absent = self.n_taxa().abs_diff(self.rows.len()) as f64 * width as f64;
-        (std::cmp::Reverse(right), uneven, (distance + absent) as u128)
+        (std::cmp::Reverse(credible), (distance + absent) as u128)
     }
 
     /// Refuse rows of the wrong number or length, and repeated names.
@@ -130,7 +133,8 @@ impl<'s> Matrix<'s> {
     fn wrong_size(&self, source: &Source, width: usize) -> Error {
         let [taxa_by, sites_by] = self.declared.map_or([""; 2], |declared| declared.by);
         let Some(last) = self.rows.last() else {
-            return source.error("there are no sequences; the file may be cut off");
+            return source
+                .error("there are no sequences of DNA or protein letters; is the file cut off?");
         };
         let Some(index) = self.rows.iter().position(|row| row.n_sites != width || width == 0)
         else {

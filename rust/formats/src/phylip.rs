@@ -7,7 +7,7 @@ use segre_runtime::{Error, Result};
 use crate::letters::{Dialect, count_sites};
 use crate::matrix::{Alignment, Declared, Matrix, Piece, Row};
 use crate::scanner::Word;
-use crate::source::{Source, from, lines, shown, split_word};
+use crate::source::{Source, lines, shown, split_word};
 
 #[derive(Clone, Copy)]
 enum Names {
@@ -45,6 +45,8 @@ struct Reading<'s, 'l> {
     matrix: Matrix<'s>,
     names: Names,
     rest: &'l [Line<'s>],
+    /// The first letters that were cut from the end of a row.
+    trimmed: Option<&'s str>,
 }
 
 /// `text` begins with the header.
@@ -53,55 +55,38 @@ pub(crate) fn read(source: &Source, text: &str) -> Result<Alignment> {
     // PAML allows FASTA's mark before a name, also on a line of its own.
     for text in lines(text).filter(|line| line.trim() != ">") {
         source.keep_item()?;
+        source.pass_bytes(text.len())?;
         let text = text.strip_prefix('>').unwrap_or(text);
         all.push(Line { text, n_sites: count_sites(text, true) });
     }
     let header = Header::parse(source, all[0].text)?;
     let body = header.skip_genes(&all[1..]);
 
-    let dialect = Dialect { numbered: true, match_symbol: Some(b'.'), ..Dialect::default() };
-    let (mut fitting, mut nearest) = (Vec::<Reading>::new(), None::<Reading>);
-    for wrapping in header.wrappings() {
-        for names in [Names::Relaxed, Names::Spaced, Names::Strict] {
-            let reading = header.read(source, body, names, *wrapping)?;
-            if reading.matrix.fits() {
-                fitting
-                    .extend((!fitting.iter().any(|known| known.same(&reading))).then_some(reading));
-            } else if nearest.as_ref().is_none_or(|n| reading.matrix.misfit() < n.matrix.misfit()) {
-                nearest = Some(reading);
-            }
-        }
-    }
-
     let (mut valid, mut first_error) = (Vec::new(), None);
-    for reading in fitting.iter().chain(&nearest) {
-        let checked = reading.matrix.encode(source, &dialect).and_then(|alignment| {
-            Ok((header.unread(source, reading, alignment.alphabet)?, alignment))
-        });
-        match checked {
-            Ok(found) => valid.push(found),
+    for reading in &header.readings(source, body)? {
+        match header.encode(source, reading) {
+            Ok((alignment, unread)) => valid.push((alignment, (unread, reading.trimmed))),
             Err(error @ Error::Input(_)) => first_error = first_error.or(Some(error)),
             Err(error) => return Err(error),
         }
     }
     // Names taken for letters can pass as protein, but hardly as DNA.
-    if valid.iter().any(|(_, alignment)| alignment.alphabet == Alphabet::Dna) {
-        valid.retain(|(_, alignment)| alignment.alphabet == Alphabet::Dna);
+    if valid.iter().any(|(alignment, _)| alignment.alphabet == Alphabet::Dna) {
+        valid.retain(|(alignment, _)| alignment.alphabet == Alphabet::Dna);
     }
-    valid.dedup_by(|a, b| a.1 == b.1);
-    let Some((unread, alignment)) = valid.pop().filter(|_| valid.is_empty()) else {
-        let ambiguous = "the rows can be read in more than one way; add I (interleaved) or S \
-                         (sequential) to the header, and put two spaces after each name";
-        let error = first_error.filter(|_| valid.is_empty());
-        return Err(error.unwrap_or_else(|| source.error_on(text, ambiguous)));
-    };
-    if let Some(place) = unread {
-        let (n_taxa, n_sites) = (header.n_taxa, header.n_sites);
-        let read = format!("only the first data set ({n_taxa} taxa, {n_sites} sites) was read");
-        let remedy = "to use the sequences from here on, give them a file of their own";
-        source.warn_on(place, format!("{read}; {remedy}"));
+    valid.dedup_by(|a, b| a.0 == b.0);
+    match (valid.pop(), first_error) {
+        (Some((alignment, (unread, trimmed))), _) if valid.is_empty() => {
+            header.warn_of(source, unread, trimmed);
+            Ok(alignment)
+        }
+        (None, Some(error)) => Err(error),
+        _ => Err(source.error_on(
+            text,
+            "the rows can be read in more than one way; add I (interleaved) or S (sequential) to \
+             the header, and put two spaces after each name",
+        )),
     }
-    Ok(alignment)
 }
 
 impl Header {
@@ -121,6 +106,84 @@ impl Header {
             return Err(source.error_on(line, message));
         }
         Ok(Self { n_taxa, n_sites, options })
+    }
+
+    fn declared(&self) -> Declared {
+        Declared { n_taxa: Some(self.n_taxa), n_sites: self.n_sites, by: ["the header"; 2] }
+    }
+
+    /// The distinct readings that fit the counts; failing that, one that fits once trimmed; failing
+    /// that, the nearest, for its error.
+    fn readings<'s, 'l>(
+        &self,
+        source: &Source,
+        body: &'l [Line<'s>],
+    ) -> Result<Vec<Reading<'s, 'l>>> {
+        let (mut fitting, mut nearest) = (Vec::<Reading>::new(), None);
+        for &wrapping in self.wrappings() {
+            for names in [Names::Relaxed, Names::Spaced, Names::Strict] {
+                let mut reading = self.read(source, body, names, wrapping)?;
+                if !reading.matrix.fits() {
+                    self.trim(&mut reading);
+                    nearest =
+                        nearest.into_iter().chain([reading]).min_by_key(|r| r.matrix.misfit());
+                } else if !fitting.iter().any(|known| known.same(&reading)) {
+                    fitting.push(reading);
+                }
+            }
+        }
+        Ok(if fitting.is_empty() { Vec::from_iter(nearest) } else { fitting })
+    }
+
+    /// PAML takes as many sites as the header says and skips the rest of that line. Follow it where
+    /// the rest is a stop, or where the file is plainly PAML's and all rows run over alike.
+    fn trim(&self, reading: &mut Reading) {
+        let rows = &mut reading.matrix.rows;
+        let for_paml = self.options.contains('G') || reading.rest.iter().any(Line::is_end_mark);
+        let any_rest = for_paml && rows.iter().all(|row| row.n_sites == rows[0].n_sites);
+        let is_stop = |rest: &str| match rest.trim_end().to_ascii_uppercase().as_str() {
+            "TAA" | "TAG" | "TGA" => self.n_sites.is_multiple_of(3),
+            rest => rest == "*",
+        };
+        for row in rows {
+            let excess = row.n_sites.saturating_sub(self.n_sites);
+            let Some(Piece::Letters(last)) = row.pieces.last_mut().filter(|_| excess > 0) else {
+                continue;
+            };
+            let mut sites = last.rmatch_indices(|c: char| c > ' ' && !c.is_ascii_digit());
+            if let Some((cut, _)) = sites.nth(excess - 1).filter(|_| sites.next().is_some())
+                && (any_rest || is_stop(&last[cut..]))
+            {
+                reading.trimmed = reading.trimmed.or(Some(&last[cut..]));
+                (*last, row.n_sites) = (&last[..cut], self.n_sites);
+            }
+        }
+    }
+
+    /// The alignment, and where any sequences that it leaves out begin.
+    fn encode<'s>(
+        &self,
+        source: &Source,
+        reading: &Reading<'s, '_>,
+    ) -> Result<(Alignment, Option<&'s str>)> {
+        let dialect = Dialect { numbered: true, match_symbol: Some(b'.'), ..Dialect::default() };
+        let alignment = reading.matrix.encode(source, &dialect)?;
+        let unread = self.unread(source, reading, alignment.alphabet)?;
+        Ok((alignment, unread))
+    }
+
+    fn warn_of(&self, source: &Source, unread: Option<&str>, trimmed: Option<&str>) {
+        let Self { n_taxa, n_sites, .. } = self;
+        if let Some(place) = trimmed {
+            let letters = shown(place.trim_end());
+            let cut = format!("letters past the header's {n_sites} sites, such as {letters}");
+            source.warn_on(place, format!("{cut}, were left out as in PAML; check the count"));
+        }
+        if let Some(place) = unread {
+            let read = format!("only the first data set ({n_taxa} taxa, {n_sites} sites) was read");
+            let remedy = "to use the sequences from here on, give them a file of their own";
+            source.warn_on(place, format!("{read}; {remedy}"));
+        }
     }
 
     fn wrappings(&self) -> &'static [Wrapping] {
@@ -176,9 +239,7 @@ impl Header {
         if wrapping != Wrapping::Sequential && rows.len() == self.n_taxa {
             rest = self.add_blocks(&mut rows, rest, names, wrapping);
         }
-        let declared =
-            Declared { n_taxa: Some(self.n_taxa), n_sites: self.n_sites, by: ["the header"; 2] };
-        Ok(Reading { matrix: Matrix::declared(rows, declared), names, rest })
+        Ok(Reading { matrix: Matrix::declared(rows, self.declared()), names, rest, trimmed: None })
     }
 
     /// Deal the lines of an interleaved file's later blocks to the rows in turn.
@@ -275,7 +336,7 @@ impl<'s> Line<'s> {
         if name.is_empty() || letters.starts_with(|c: char| c.is_ascii_digit()) {
             return None;
         }
-        let head = &self.text[..self.text.len() - from(self.text, letters).len()];
+        let head = &self.text[..self.text.len() - letters.len()];
         Some((name, Self { text: letters, n_sites: self.n_sites - count_sites(head, true) }))
     }
 

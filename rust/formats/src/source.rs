@@ -11,6 +11,7 @@ use segre_runtime::{Context, Error, Result};
 /// An upper bound on the bookkeeping for one line, name or node, with room for vectors to double.
 const BYTES_PER_ITEM: f64 = 200.0;
 const ITEMS_BETWEEN_CHECKS: u64 = 1 << 12;
+const BYTES_BETWEEN_CHECKS: usize = 1 << 20;
 pub(crate) const SHRINK: &str = "give a smaller file, or free some memory";
 
 pub struct Source<'a> {
@@ -18,14 +19,25 @@ pub struct Source<'a> {
     text: Cow<'a, str>,
     pub(crate) ctx: &'a Context<'a>,
     items: Cell<u64>,
+    unchecked_bytes: Cell<usize>,
     warnings: RefCell<Vec<String>>,
 }
 
 impl<'a> Source<'a> {
     /// UTF-8, or UTF-16 with a byte-order mark. Other bytes matter only in a name or a sequence.
-    pub fn new(name: &str, bytes: &'a [u8], ctx: &'a Context<'a>) -> Self {
+    pub fn new(name: &str, bytes: &'a [u8], ctx: &'a Context<'a>) -> Result<Self> {
+        let name = one_line(name);
+        // Decoding may copy the text, and an alignment's codes take as much again.
+        ctx.budget().require(2.0 * bytes.len() as f64, &format!("{name}: reading it"), SHRINK)?;
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        Self { name: one_line(name), text, ctx, items: Cell::new(0), warnings: RefCell::default() }
+        Ok(Self {
+            name,
+            text,
+            ctx,
+            items: Cell::new(0),
+            unchecked_bytes: Cell::new(0),
+            warnings: RefCell::default(),
+        })
     }
 
     /// What the file holds that was not read.
@@ -53,6 +65,16 @@ impl<'a> Source<'a> {
             )?;
         }
         self.ctx.check()
+    }
+
+    /// Count bytes that a parser has passed over; fail if the job is cancelled.
+    pub(crate) fn pass_bytes(&self, n_bytes: usize) -> Result<()> {
+        let unchecked = self.unchecked_bytes.take() + n_bytes;
+        if unchecked >= BYTES_BETWEEN_CHECKS {
+            return self.ctx.check();
+        }
+        self.unchecked_bytes.set(unchecked);
+        Ok(())
     }
 
     pub(crate) fn about(&self, message: impl Display) -> String {
@@ -167,7 +189,7 @@ pub(crate) fn one_line(text: &str) -> String {
 
 #[cfg(test)]
 pub(crate) fn parsed<T>(text: &str, read: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
-    read(&Source::new("f", text.as_bytes(), &Context::new(1)))
+    read(&Source::new("f", text.as_bytes(), &Context::new(1))?)
 }
 
 #[cfg(test)]

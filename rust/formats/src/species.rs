@@ -9,10 +9,11 @@ use crate::source::{Source, lines, shown};
 /// Each sample with its species, in the file's order.
 pub type SpeciesMap = Vec<(String, String)>;
 
-/// Column titles, best first, in lower case and without a closing "id" or "name".
+/// Column titles, best first, in lower case and without punctuation.
 const SPECIES_TITLES: &str = "species population pop popmap sp group clade lineage taxon taxa";
 const SAMPLE_TITLES: &str = "sample individual indiv ind indv specimen sequence seq tip label \
-                             accession isolate strain voucher taxon taxa trait";
+                             accession isolate strain voucher taxon taxa trait id name";
+const TITLE_ENDINGS: [&str; 7] = ["", "s", "id", "ids", "name", "names", "code"];
 
 pub(crate) struct Assignments<'s> {
     source: &'s Source<'s>,
@@ -71,10 +72,16 @@ pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
     let mut records = Vec::new();
     for line in rows {
         source.keep_item()?;
-        records.extend(Some(Record::parse(line, separator)).filter(|r| !r.cells.is_empty()));
+        records.push(Record::parse(line, separator));
     }
-    // Only a title, which fills one cell, may stand above a header.
-    let first_wide = records.iter().position(|record| record.cells.len() > 1).unwrap_or(0);
+    records.retain(|record| !record.cells.is_empty());
+    // With two filled cells a row at most, empty ones only line the columns up.
+    if records.iter().all(|record| record.cells.iter().filter(|c| !c.is_empty()).count() <= 2) {
+        records.iter_mut().for_each(|record| record.cells.retain(|cell| !cell.is_empty()));
+    }
+    // Only titles, which fill one cell, may stand above a header.
+    let is_wide = |record: &Record| record.cells.len() > 1;
+    let first_wide = records.iter().position(is_wide).unwrap_or(0);
     let header = records.get(first_wide).and_then(Record::titled_columns);
     let ((sample, species), n_columns, body) = match header {
         Some(columns) => (columns, records[first_wide].cells.len(), &records[first_wide + 1..]),
@@ -86,8 +93,7 @@ pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
         _ => n_columns,
     };
     for record in body {
-        let spaced = record.with_spaces_for_tabs(separator);
-        let cells = &spaced.as_ref().unwrap_or(record).cells;
+        let cells = &record.cells;
         let cell = |column: usize| cells.get(column).filter(|cell| !cell.is_empty());
         let fault = match (cell(sample), cell(species)) {
             _ if cells.len() > n_columns => format!(
@@ -117,6 +123,10 @@ fn separator(rows: &[&str]) -> u8 {
 
 impl<'s> Record<'s> {
     fn parse(line: &'s str, separator: u8) -> Self {
+        // Tables typed by hand mix tabs with spaces.
+        let typed =
+            separator == b'\t' && !line.contains('\t') && line.split_whitespace().count() == 2;
+        let separator = if typed { b' ' } else { separator };
         let text =
             if separator == b' ' { line.replace(char::is_whitespace, " ") } else { line.into() };
         let mut reader = csv::ReaderBuilder::new();
@@ -132,34 +142,20 @@ impl<'s> Record<'s> {
         Self { line, cells }
     }
 
-    /// Tables typed by hand mix tabs with spaces, and repeat tabs to line the columns up.
-    fn with_spaces_for_tabs(&self, separator: u8) -> Option<Self> {
-        let filled: Vec<_> = self.cells.iter().filter(|cell| !cell.is_empty()).cloned().collect();
-        match filled.len() {
-            _ if separator != b'\t' => None,
-            1 if !self.line.contains('\t') => Some(Self::parse(self.line, b' ')),
-            _ => None,
-        }
-    }
-
     /// The columns of samples and of species, if this is a header.
     fn titled_columns(&self) -> Option<(usize, usize)> {
-        let stem = |cell: &String| {
-            let word = cell.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-            word.trim_end_matches('s').trim_end_matches("id").trim_end_matches("name").to_string()
-        };
-        let stems: Vec<_> = self.cells.iter().map(stem).collect();
-        let find = |title: &str, taken: Option<usize>| {
-            let title = title.trim_end_matches('s');
-            (0..stems.len()).find(|&column| {
-                let filled = !self.cells[column].is_empty();
-                filled && Some(column) != taken && stems[column].trim_end_matches('s') == title
+        let plain = |cell: &String| cell.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+        let cells: Vec<_> = self.cells.iter().map(plain).collect();
+        let find = |titles: &str, taken: Option<usize>| {
+            titles.split_whitespace().find_map(|title| {
+                let is_titled = |cell: &str| {
+                    cell.strip_prefix(title).is_some_and(|ending| TITLE_ENDINGS.contains(&ending))
+                };
+                (0..cells.len()).find(|&column| Some(column) != taken && is_titled(&cells[column]))
             })
         };
-        let species = SPECIES_TITLES.split(' ').find_map(|title| find(title, None))?;
-        // The empty stem is that of a bare "id" or "name".
-        let mut titles = SAMPLE_TITLES.split_whitespace().chain([""]);
-        Some((titles.find_map(|title| find(title, Some(species)))?, species))
+        let species = find(SPECIES_TITLES, None)?;
+        Some((find(SAMPLE_TITLES, Some(species))?, species))
     }
 }
 

@@ -107,6 +107,7 @@ fn sequential(mut body: Scanner, width: usize) -> Result<Vec<Row>> {
             row.n_sites += line.n_sites;
             body = ahead;
         }
+        body.source.pass_bytes(row.n_sites)?;
         rows.push(row);
     }
     Ok(rows)

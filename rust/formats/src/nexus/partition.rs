@@ -1,11 +1,11 @@
 //! A TAXPARTITION as a species map.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use segre_runtime::Result;
 
 use super::taxa::{Taxa, fold, is_number};
-use super::{Command, blocks, commands};
+use super::{Block, Command, blocks, commands};
 use crate::scanner::Word;
 use crate::source::{Source, shown};
 use crate::species::{Assignments, SpeciesMap};
@@ -39,10 +39,9 @@ pub(crate) fn read_species<'s>(
     let closed = !own.names.is_empty();
     let taxa = if closed { own } else { Taxa::new(samples.to_vec()) };
     let mut lists = Lists { source, taxa, closed, sets: HashMap::new() };
-    for command in commands(&blocks, "taxset") {
-        // A faulty set matters only if the partition uses it.
-        let set = Definition::parse(command)?;
-        lists.sets.insert(fold(&set.name.text), lists.members(&set.words));
+    for set in sets_used(&blocks, partition)? {
+        let members = lists.members(&set.words)?;
+        lists.sets.insert(fold(&set.name.text), members);
     }
     let mut map = Assignments::new(source);
     if partition.vector {
@@ -51,6 +50,21 @@ pub(crate) fn read_species<'s>(
         lists.assign_groups(partition, &mut map)?;
     }
     map.finish()
+}
+
+/// The taxsets that `partition` names, directly or through others, in the file's order.
+fn sets_used<'s>(blocks: &[Block<'s>], partition: &Definition) -> Result<Vec<Definition<'s>>> {
+    let all: Vec<_> = commands(blocks, "taxset").map(Definition::parse).collect::<Result<_>>()?;
+    let mut named: HashSet<_> = partition.words.iter().map(|word| fold(&word.text)).collect();
+    let mut used = Vec::new();
+    for set in all.into_iter().rev() {
+        if named.contains(&fold(&set.name.text)) {
+            named.extend(set.words.iter().map(|word| fold(&word.text)));
+            used.push(set);
+        }
+    }
+    used.reverse();
+    Ok(used)
 }
 
 /// `[*] name [(options)] = words`
@@ -82,7 +96,7 @@ struct Lists<'s> {
     taxa: Taxa,
     /// The file lists its taxa, so any other name is a mistake.
     closed: bool,
-    sets: HashMap<String, Result<Vec<String>>>,
+    sets: HashMap<String, Vec<String>>,
 }
 
 impl Lists<'_> {
@@ -115,27 +129,29 @@ impl Lists<'_> {
     }
 
     fn members(&self, mut words: &[Word]) -> Result<Vec<String>> {
-        let mut members = Vec::new();
-        while let [first, rest @ ..] = words {
-            // Blanks may surround the signs of a range.
-            let mut item = first.text.to_string();
-            words = rest;
-            while let [next, rest @ ..] = words
-                && (item.ends_with(['-', '\\']) || next.place.starts_with(['-', '\\']))
-                && ![&*item, &*next.text]
-                    .iter()
-                    .any(|w| w.contains('-') && self.taxa.find(w).is_some())
-                && item.len() < 1000
-            {
-                item += &next.text;
-                words = rest;
-            }
+        let (mut members, mut seen) = (Vec::new(), HashSet::new());
+        while let Some(first) = words.first() {
+            let (item, length) = self.item(words);
+            words = &words[length..];
             for member in self.expand(&item, first.place)? {
                 self.source.keep_item()?;
-                members.push(member);
+                members.extend(seen.insert(member.clone()).then_some(member));
             }
         }
         Ok(members)
+    }
+
+    /// The first item of a list and its number of words: blanks may part `1 - 6 \ 2` into five.
+    fn item(&self, words: &[Word]) -> (String, usize) {
+        let joined =
+            |length| words[..length].iter().map(|word: &Word| &*word.text).collect::<String>();
+        let is_range = |&length: &usize| self.range(&joined(length)).is_some();
+        let touch = |pair: &[Word]| {
+            pair[0].place.ends_with(['-', '\\']) || pair[1].place.starts_with(['-', '\\'])
+        };
+        let longest = 1 + words.windows(2).take(4).take_while(|pair| touch(pair)).count();
+        let length = (2..=longest).rev().find(is_range).unwrap_or(1);
+        (joined(length), length)
     }
 
     fn expand(&self, item: &str, place: &str) -> Result<Vec<String>> {
@@ -143,7 +159,7 @@ impl Lists<'_> {
             return Ok(vec![self.taxa.names[index].clone()]);
         }
         if let Some(set) = self.sets.get(&fold(item)) {
-            return set.clone();
+            return Ok(set.clone());
         }
         if let Some(range) = self.range(item) {
             return Ok(range.map(|index| self.taxa.names[index].clone()).collect());

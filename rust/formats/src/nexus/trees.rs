@@ -25,16 +25,18 @@ pub(crate) fn read_tree<'s>(source: &'s Source<'s>, text: &'s str) -> Result<Nod
         }
     }
     let translation = translation(source, block)?;
-    let taxa = Taxa::of(source, &blocks)?;
+    // A matrix that cannot be read matters only to leaves that are its rows' numbers.
+    let taxa = Taxa::of(source, &blocks);
     newick::read(source, body.rest, |Word { text, place }| {
-        let translated = translation.get(&*text);
-        let text = match translated.or_else(|| Some(&taxa.names[taxa.find(&text)?])) {
+        let listed = || taxa.as_ref().ok().and_then(|taxa| Some(&taxa.names[taxa.find(&text)?]));
+        let text = match translation.get(&*text).or_else(listed) {
             Some(name) => name.clone().into(),
             None if is_number(&text) && !translation.is_empty() => {
                 let message =
                     format!("the leaf {} is not in the translate table; add it", shown(&text));
                 return Err(source.error_at(place, message));
             }
+            None if is_number(&text) => taxa.as_ref().map(|_| text).map_err(Clone::clone)?,
             None => text,
         };
         Ok(Word { text, place })
