@@ -38,16 +38,18 @@ impl WithSimd for EncodeBases<'_> {
         while let Some(&letters) = self.text[read..].first_chunk::<LANES>()
             && let Some(codes) = self.out[written..].first_chunk_mut::<LANES>()
         {
-            let mut others = 0u32;
+            let mut others = [0u8; LANES];
             for lane in 0..LANES {
                 codes[lane] = base_code(letters[lane]);
-                others |= u32::from(codes[lane] == INVALID) << lane;
+                others[lane] = if codes[lane] == INVALID { u8::MAX } else { 0 };
             }
-            if others == 0 {
+            if others.iter().fold(0, |any, other| any | other) == 0 {
                 (read, written) = (read + LANES, written + LANES);
                 continue;
             }
-            let valid = others.trailing_zeros() as usize;
+            let [low, high] = bytemuck::cast::<_, [u128; 2]>(others).map(u128::from_le);
+            let zeros = if low == 0 { 128 + high.trailing_zeros() } else { low.trailing_zeros() };
+            let valid = zeros as usize / 8;
             (read, written) = (read + valid, written + valid);
             match self.text[read..] {
                 [b'\r', b'\n', ..] => read += 2,
