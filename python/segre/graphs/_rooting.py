@@ -45,19 +45,22 @@ def reroot(nodes: Nodes, is_leaf: list[bool], in_outgroup: list[bool]) -> Nodes 
     sizes = subtree_sums(nodes.parents, is_leaf)
     outside = subtree_sums(nodes.parents, in_outgroup)
     inside = [size - count for size, count in zip(sizes, outside, strict=True)]
+    # Nodes above the first fork would dangle as nameless leaves.
+    top = _common_ancestor(sizes)
+    nodes.parents[: top + 1] = [_REMOVED] * top + [-1]
+    branches = nodes.children(top)
+    for branch in branches:
+        if len(branches) == 2 and sizes[branch] == outside[branch] == outside[top]:
+            return nodes.compacted(first=branch)
+
     found = _clade(nodes, sizes, [outside, inside])
     if found is None:
         return None
     clade, side = found
-
-    # Nodes above the first fork would dangle as nameless leaves.
-    top = _common_ancestor(sizes)
-    nodes.parents[: top + 1] = [_REMOVED] * top + [-1]
-    if nodes.parents[clade] != top or len(nodes.children(top)) > 2:
-        _root_above(nodes, clade)
-        _splice_out(nodes, top)
-    (other,) = set(nodes.children(nodes.parents[clade])) - {clade}
-    return nodes.compacted(first=clade if side is outside else other)
+    neighbour = nodes.parents[clade]
+    _root_above(nodes, clade)
+    _splice_out(nodes, top)
+    return nodes.compacted(first=clade if side is outside else neighbour)
 
 
 def _common_ancestor(counts: list[int]) -> int:

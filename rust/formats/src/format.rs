@@ -51,9 +51,11 @@ impl Format {
     /// The format, and the text from where its parser should begin.
     pub(crate) fn recognise<'s>(source: &'s Source) -> Result<(Self, &'s str)> {
         let text = source.text();
-        if text.bytes().take(1024).any(|byte| byte < b' ' && !(b'\t'..=b'\r').contains(&byte)) {
-            let remedy = "unpack it (only gzip is read directly) or save it as UTF-8 text";
-            return Err(source.error(format!("the format is binary, not text; {remedy}")));
+        let is_control = |byte: u8| byte < b' ' && !(b'\t'..=b'\r').contains(&byte);
+        if let Some(at) = text.bytes().take(1024).position(is_control) {
+            let cause = format!("{} is binary data, not text", shown(&text[at..=at]));
+            let remedy = "unpack the file (only gzip is read directly) or save it as plain UTF-8";
+            return Err(source.error_at(&text[at..], format!("{cause}; {remedy}")));
         }
         for line in lines(text) {
             let line = line.trim_start();

@@ -100,10 +100,10 @@ impl<'s> Matrix<'s> {
     pub fn misfit(&self) -> impl Ord + use<> {
         let (width, lengths) = (self.width(), self.rows.iter().map(|row| row.n_sites));
         let right = lengths.clone().filter(|&length| length == width).count();
-        // Rows that agree with each other are right, and the declared length is what is wrong.
+        // Rows that agree only with each other count half: the declared length may be wrong.
         let (shortest, longest) = (lengths.clone().min(), lengths.clone().max());
         let even = self.rows.len() == self.n_taxa() && shortest == longest && shortest > Some(0);
-        let credible = if even { self.rows.len() } else { right };
+        let credible = (2 * right).max(if even { self.rows.len() } else { 0 });
         let distance: f64 = lengths.map(|length| length.abs_diff(width) as f64).sum();
         let absent = self.n_taxa().abs_diff(self.rows.len()) as f64 * width as f64;
         (std::cmp::Reverse(credible), (distance + absent) as u128)

@@ -62,6 +62,11 @@ pub(crate) fn read(source: &Source, text: &str) -> Result<Alignment> {
     let header = Header::parse(source, all[0].text)?;
     let body = header.skip_genes(&all[1..]);
 
+    if let Some(line) = body.first().filter(|line| line.has_numbered_states(header.n_sites)) {
+        return Err(
+            source.error_on(line.text, "the states are digits; give DNA or protein letters")
+        );
+    }
     let (mut valid, mut first_error) = (Vec::new(), None);
     for reading in &header.readings(source, body)? {
         match header.encode(source, reading) {
@@ -236,7 +241,9 @@ impl Header {
             }
             rows.push(row);
         }
-        if wrapping != Wrapping::Sequential && rows.len() == self.n_taxa {
+        // Only PAML's option I lets the first block hold nothing but names.
+        let has_begun = self.options.contains('I') || rows.iter().any(|row| row.n_sites > 0);
+        if wrapping != Wrapping::Sequential && rows.len() == self.n_taxa && has_begun {
             rest = self.add_blocks(&mut rows, rest, names, wrapping);
         }
         Ok(Reading { matrix: Matrix::declared(rows, self.declared()), names, rest, trimmed: None })
@@ -347,6 +354,15 @@ impl<'s> Line<'s> {
         Some(row)
     }
 
+    /// Whether this is a whole row of 0/1/2 data, whose digits would pass for a position count.
+    fn has_numbered_states(&self, width: usize) -> bool {
+        let states = split_word(self.text).1.trim();
+        width > 3
+            && states.len() == width
+            && states.bytes().all(|byte| byte.is_ascii_digit() || b"?-".contains(&byte))
+            && states.bytes().any(|byte| byte.is_ascii_digit())
+    }
+
     fn is_header(&self) -> bool {
         let mut words = self.text.split_whitespace();
         (0..2).all(|_| words.next().is_some_and(|word| word.parse::<usize>().is_ok()))
@@ -366,6 +382,8 @@ impl<'s> Line<'s> {
         let belongs =
             |&byte: &u8| alphabet.code(byte).is_some() || b" \t.0123456789".contains(&byte);
         let tail = self.text.bytes().rev().take_while(belongs);
-        tail.filter(|byte| b"ACGTU".contains(&byte.to_ascii_uppercase())).nth(enough - 1).is_some()
+        let n_bases = tail.clone().filter(|b| b"ACGTU".contains(&b.to_ascii_uppercase())).count();
+        let whole_line = tail.count() == self.text.len();
+        n_bases >= enough || (whole_line && n_bases >= 4 && 2 * n_bases > self.n_sites)
     }
 }

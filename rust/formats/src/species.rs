@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use segre_runtime::Result;
 
-use crate::source::{Source, lines, shown};
+use crate::source::{Source, from, is_line_end, lines, shown};
 
 /// Each sample with its species, in the file's order.
 pub type SpeciesMap = Vec<(String, String)>;
@@ -19,11 +19,13 @@ pub(crate) struct Assignments<'s> {
     source: &'s Source<'s>,
     map: SpeciesMap,
     index: HashMap<String, usize>,
+    /// For a sample that is given two species.
+    remedy: &'static str,
 }
 
 impl<'s> Assignments<'s> {
     pub fn new(source: &'s Source<'s>) -> Self {
-        Self { source, map: Vec::new(), index: HashMap::new() }
+        Self { source, map: Vec::new(), index: HashMap::new(), remedy: "keep one" }
     }
 
     pub fn assign(&mut self, sample: &str, species: &str, place: &str) -> Result<()> {
@@ -36,7 +38,8 @@ impl<'s> Assignments<'s> {
             Some((_, earlier)) if earlier == species => {}
             Some((_, earlier)) => {
                 let [sample, earlier, species] = [sample, earlier, species].map(shown);
-                let message = format!("{sample} is in both {earlier} and {species}; keep one");
+                let message =
+                    format!("{sample} is in both {earlier} and {species}; {}", self.remedy);
                 return Err(self.source.error_on(place, message));
             }
         }
@@ -68,6 +71,8 @@ pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
         return map.finish();
     }
 
+    map.remedy = "keep one, or add a header such as 'species,sample' if the species come first";
+    let rows = with_whole_cells(source.text(), &rows);
     let separator = separator(&rows);
     let mut records = Vec::new();
     for line in rows {
@@ -112,6 +117,24 @@ pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
     map.finish()
 }
 
+/// Join the lines that a quoted cell spans, as a spreadsheet's notes may.
+fn with_whole_cells<'s>(text: &'s str, mut lines: &[&'s str]) -> Vec<&'s str> {
+    let is_unpaired = |line: &&str| line.matches('"').count() % 2 == 1;
+    let opens_cell = |line: &str| {
+        line.starts_with('"') || [",\"", ";\"", "\t\""].iter().any(|start| line.contains(start))
+    };
+    let mut rows = Vec::new();
+    while let [line, rest @ ..] = lines {
+        let closing =
+            (is_unpaired(line) && opens_cell(line)).then(|| rest.iter().position(is_unpaired));
+        let last = closing.flatten().map_or(0, |index| index + 1);
+        let (row, after) = (from(text, line), from(text, lines[last]).len() - lines[last].len());
+        rows.push(&row[..row.len() - after]);
+        lines = &lines[last + 1..];
+    }
+    rows
+}
+
 /// The separator that most lines hold, else a space.
 fn separator(rows: &[&str]) -> u8 {
     let count =
@@ -127,14 +150,18 @@ impl<'s> Record<'s> {
         let typed =
             separator == b'\t' && !line.contains('\t') && line.split_whitespace().count() == 2;
         let separator = if typed { b' ' } else { separator };
-        let text =
-            if separator == b' ' { line.replace(char::is_whitespace, " ") } else { line.into() };
-        let mut reader = csv::ReaderBuilder::new();
-        reader.has_headers(false).delimiter(separator).buffer_capacity(256);
-        let record =
-            reader.from_reader(text.as_bytes()).into_records().flatten().next().unwrap_or_default();
-        let mut cells: Vec<_> =
-            record.iter().map(|cell| unquoted(cell.trim()).to_string()).collect();
+        let is_blank = |c: char| is_line_end(c) || (separator == b' ' && c.is_whitespace());
+        let text = line.replace(is_blank, " ");
+        let tidy = |cell: &str| unquoted(cell.trim()).to_string();
+        // A reader costs far more to build than a line to split.
+        let mut cells: Vec<_> = if text.contains('"') {
+            let mut builder = csv::ReaderBuilder::new();
+            let reader =
+                builder.has_headers(false).delimiter(separator).from_reader(text.as_bytes());
+            reader.into_records().flatten().next().unwrap_or_default().iter().map(tidy).collect()
+        } else {
+            text.split(char::from(separator)).map(tidy).collect()
+        };
         if separator == b' ' {
             cells.retain(|cell| !cell.is_empty());
         }
