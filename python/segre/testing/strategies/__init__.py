@@ -7,5 +7,6 @@ from segre.testing.strategies.tensors import (
     tensor_shapes,
     tensors,
 )
+from segre.testing.strategies.trees import trees
 
-__all__ = ["axis_lists", "distributions", "layouts", "tensor_shapes", "tensors"]
+__all__ = ["axis_lists", "distributions", "layouts", "tensor_shapes", "tensors", "trees"]
