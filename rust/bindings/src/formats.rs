@@ -1,9 +1,10 @@
 use std::path::{Path, PathBuf};
 
+use numpy::ndarray::ArrayView1;
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
 use segre_formats::{Nodes, Source, SpeciesMap};
-use segre_runtime::Result;
+use segre_runtime::{Result, Table};
 
 use crate::runtime::Runtime;
 
@@ -19,10 +20,25 @@ fn read_file<T: Send>(
     read: impl FnOnce(&Source) -> Result<T> + Send,
 ) -> PyResult<(T, Warnings)> {
     runtime.run(py, |ctx| {
-        let bytes = segre_formats::load(path, ctx)?;
-        let source = Source::new(&path.to_string_lossy(), &bytes, ctx)?;
+        let contents = segre_formats::load(path, ctx)?;
+        let source = Source::new(&path.to_string_lossy(), contents.bytes(), ctx)?;
         Ok((read(&source)?, source.into_warnings()))
     })
+}
+
+/// Keeps the memory of a matrix of codes alive for NumPy.
+#[pyclass(frozen, module = "segre._native.formats")]
+struct CodeMemory(Table<i8>);
+
+fn code_matrix(py: Python<'_>, codes: Table<i8>, n_taxa: usize) -> PyResult<Codes<'_>> {
+    let owner = Bound::new(py, CodeMemory(codes))?;
+    let view = ArrayView1::from(&*owner.get().0);
+    let shape = [n_taxa, view.len() / n_taxa];
+    // SAFETY: the array keeps `owner` alive, and a frozen class never moves or frees its table
+    // before it is dropped.
+    let flat = unsafe { PyArray1::borrow_from_array(&view, owner.clone().into_any()) };
+    flat.readwrite().make_nonwriteable();
+    flat.reshape(shape)
 }
 
 fn node_arrays(py: Python<'_>, nodes: Nodes) -> NodeArrays<'_> {
@@ -38,9 +54,7 @@ fn read_alignment<'py>(
 ) -> PyResult<(Vec<String>, &'static str, Codes<'py>, &'static str, Warnings)> {
     let ((alignment, format), warnings) =
         read_file(py, runtime, &path, segre_formats::read_alignment)?;
-    let n_taxa = alignment.names.len();
-    let shape = [n_taxa, alignment.codes.len() / n_taxa];
-    let codes = PyArray1::from_vec(py, alignment.codes).reshape(shape)?;
+    let codes = code_matrix(py, alignment.codes, alignment.names.len())?;
     Ok((alignment.names, alignment.alphabet.name(), codes, format.name(), warnings))
 }
 

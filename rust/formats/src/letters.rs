@@ -1,7 +1,7 @@
 //! From a file's letters to the codes of an alphabet.
 
 use segre_phylo::{Alphabet, GAP, MISSING};
-use segre_runtime::{Error, Result, SimdLevel};
+use segre_runtime::{Error, Result, SimdLevel, Table};
 
 use crate::bases::{LANES, base_code, encode_bases};
 use crate::matrix::{Piece, Row};
@@ -45,13 +45,13 @@ pub(crate) fn encode(
     rows: &[Row],
     width: usize,
     dialect: &Dialect,
-) -> Result<(Alphabet, Vec<i8>)> {
+) -> Result<(Alphabet, Table<i8>)> {
     let what = source.about("the alignment");
-    let mut codes = source.ctx.budget().zeroed(rows.len() * width, &what, SHRINK)?;
-    let (alphabet, has_dots) = in_either_alphabet(source, rows, dialect, |table| {
+    let mut codes = source.ctx.budget().table(rows.len() * width, &what, SHRINK)?;
+    let (alphabet, has_dots) = in_either_alphabet(source, rows, dialect, |encoder| {
         let mut has_dots = false;
         for (row, out) in rows.iter().zip(codes.chunks_exact_mut(width)) {
-            has_dots |= table.encode_row(source, row, out)?;
+            has_dots |= encoder.encode_row(source, row, out)?;
         }
         Ok(has_dots)
     })?;
@@ -65,8 +65,8 @@ pub(crate) fn encode(
 pub(crate) fn check(source: &Source, rows: &[Row], dialect: &Dialect) -> Result<()> {
     let longest = rows.iter().map(|row| row.n_sites).max().unwrap_or(0);
     let mut scratch = source.ctx.budget().zeroed(longest, &source.about("a row"), SHRINK)?;
-    in_either_alphabet(source, rows, dialect, |table| {
-        rows.iter().try_for_each(|row| table.encode_row(source, row, &mut scratch).map(drop))
+    in_either_alphabet(source, rows, dialect, |encoder| {
+        rows.iter().try_for_each(|row| encoder.encode_row(source, row, &mut scratch).map(drop))
     })?;
     Ok(())
 }
@@ -76,9 +76,9 @@ fn in_either_alphabet<T>(
     source: &Source,
     rows: &[Row],
     dialect: &Dialect,
-    mut work: impl FnMut(&Table) -> Result<T>,
+    mut work: impl FnMut(&Encoder) -> Result<T>,
 ) -> Result<(Alphabet, T)> {
-    let mut attempt = |alphabet| Ok((alphabet, work(&Table::new(alphabet, dialect))?));
+    let mut attempt = |alphabet| Ok((alphabet, work(&Encoder::new(alphabet, dialect))?));
     match attempt(dialect.alphabet.unwrap_or(Alphabet::Dna)) {
         Err(Error::Input(_)) if dialect.alphabet.is_none() && is_protein(source, rows)? => {
             attempt(Alphabet::Protein)
@@ -103,14 +103,14 @@ fn is_protein(source: &Source, rows: &[Row]) -> Result<bool> {
     Ok(20 * only_protein > all && 4 * bases < 3 * all)
 }
 
-struct Table {
+struct Encoder {
     alphabet: Alphabet,
     codes: [i8; 256],
     /// Agrees with [`base_code`], so vectors may do its work.
     plain_bases: bool,
 }
 
-impl Table {
+impl Encoder {
     fn new(alphabet: Alphabet, dialect: &Dialect) -> Self {
         let plain = |byte: u8| match byte {
             b' ' | b'\t'..=b'\r' => BLANK,
@@ -121,17 +121,17 @@ impl Table {
             _ => alphabet.code(byte).unwrap_or(INVALID),
         };
         let codes = std::array::from_fn(|byte| plain(byte as u8));
-        let mut table = Self { alphabet, codes, plain_bases: false };
+        let mut encoder = Self { alphabet, codes, plain_bases: false };
         for (symbol, letters) in &dialect.aliases {
-            table.define(*symbol, table.union(letters).unwrap_or(INVALID));
+            encoder.define(*symbol, encoder.union(letters).unwrap_or(INVALID));
         }
         if let Some(symbol) = dialect.match_symbol {
-            table.define(symbol, DOT);
+            encoder.define(symbol, DOT);
         }
         let agrees =
-            |byte: u8| [INVALID, table.codes[usize::from(byte)]].contains(&base_code(byte));
-        table.plain_bases = (0..=u8::MAX).all(agrees);
-        table
+            |byte: u8| [INVALID, encoder.codes[usize::from(byte)]].contains(&base_code(byte));
+        encoder.plain_bases = (0..=u8::MAX).all(agrees);
+        encoder
     }
 
     fn define(&mut self, symbol: u8, code: i8) {

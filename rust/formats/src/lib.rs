@@ -20,7 +20,7 @@ mod species;
 use segre_runtime::Result;
 
 pub use format::Format;
-pub use load::load;
+pub use load::{Contents, load};
 pub use matrix::Alignment;
 pub use newick::Nodes;
 pub use source::Source;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
-use segre_runtime::{Context, Error, Result, human_bytes};
+use segre_runtime::{Context, Error, Result, Table};
 
 use crate::source::{SHRINK, one_line};
 
@@ -13,8 +13,21 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// Read between checks for cancellation.
 const CHUNK: usize = 4 << 20;
 
+/// A file's bytes. They lie on huge pages: faulting in small ones would cost as much as parsing.
+#[derive(Default)]
+pub struct Contents {
+    buffer: Table<u8>,
+    length: usize,
+}
+
+impl Contents {
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.length]
+    }
+}
+
 /// The contents of a file or pipe, unpacked if they are gzip.
-pub fn load(path: &Path, ctx: &Context) -> Result<Vec<u8>> {
+pub fn load(path: &Path, ctx: &Context) -> Result<Contents> {
     let name = one_line(&path.to_string_lossy());
     let failed = |error| explain(&name, path, &error);
     let mut file = File::open(path).map_err(failed)?;
@@ -25,29 +38,26 @@ pub fn load(path: &Path, ctx: &Context) -> Result<Vec<u8>> {
     let mut reader: Box<dyn Read> =
         if magic == GZIP_MAGIC { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
 
-    let mut bytes = Vec::new();
+    let mut contents = Contents::default();
     loop {
         ctx.check()?;
-        if bytes.len() == bytes.capacity() {
+        let Contents { buffer, length } = &mut contents;
+        if *length == buffer.len() {
             // One spare byte lets the end of a plain file show without growing again.
             let first = usize::try_from(size).unwrap_or(usize::MAX).saturating_add(1);
-            let capacity = first.max(2 * bytes.len());
-            grow(&mut bytes, capacity, &name, ctx)?;
+            let what = format!("{name}: its text");
+            let mut larger = ctx.budget().table(first.max(2 * *length), &what, SHRINK)?;
+            larger[..*length].copy_from_slice(buffer);
+            *buffer = larger;
         }
-        let room = CHUNK.min(bytes.capacity() - bytes.len());
-        if reader.by_ref().take(room as u64).read_to_end(&mut bytes).map_err(failed)? < room {
-            return Ok(bytes);
+        let end = buffer.len().min(*length + CHUNK);
+        match reader.read(&mut buffer[*length..end]) {
+            Ok(0) => return Ok(contents),
+            Ok(n_bytes) => *length += n_bytes,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(failed(error)),
         }
     }
-}
-
-fn grow(bytes: &mut Vec<u8>, capacity: usize, name: &str, ctx: &Context) -> Result<()> {
-    let what = format!("{name}: its text");
-    ctx.budget().require(capacity as f64, &what, SHRINK)?;
-    bytes.try_reserve_exact(capacity - bytes.len()).map_err(|_| {
-        let needed = human_bytes(capacity as f64);
-        Error::TooLarge(format!("{what} needs {needed}, which the system refused; {SHRINK}"))
-    })
 }
 
 fn explain(name: &str, path: &Path, error: &io::Error) -> Error {

@@ -3,18 +3,17 @@
 use std::collections::HashMap;
 
 use segre_phylo::Alphabet;
-use segre_runtime::{Error, Result};
+use segre_runtime::{Error, Result, Table};
 
 use crate::letters::{self, Dialect};
 use crate::scanner::Word;
 use crate::source::{Source, shown};
 
-#[derive(Debug, PartialEq, Eq)]
 pub struct Alignment {
     pub names: Vec<String>,
     pub alphabet: Alphabet,
     /// One row after another.
-    pub codes: Vec<i8>,
+    pub codes: Table<i8>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -79,7 +79,7 @@ pub(crate) fn read(source: &Source, text: &str) -> Result<Alignment> {
     if valid.iter().any(|(alignment, _)| alignment.alphabet == Alphabet::Dna) {
         valid.retain(|(alignment, _)| alignment.alphabet == Alphabet::Dna);
     }
-    valid.dedup_by(|a, b| a.0 == b.0);
+    valid.dedup_by(|(a, _), (b, _)| a.names == b.names && *a.codes == *b.codes);
     match (valid.pop(), first_error) {
         (Some((alignment, (unread, trimmed))), _) if valid.is_empty() => {
             header.warn_of(source, unread, trimmed);
