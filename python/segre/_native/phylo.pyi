@@ -5,7 +5,14 @@ from numpy.typing import NDArray
 
 from segre._native.runtime import Runtime
 
-__all__ = ["alphabet_tables", "count_columns", "fill_dense", "resolve_ambiguity"]
+__all__ = [
+    "alphabet_tables",
+    "count_columns",
+    "fill_all_quartets",
+    "fill_dense",
+    "resolve_ambiguity",
+    "score_quartets",
+]
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Patterns: TypeAlias = tuple[NDArray[Any], _Floats, str, int]
@@ -22,3 +29,12 @@ def fill_dense(runtime: Runtime, patterns: _Patterns, tensor: _Floats) -> None: 
 def resolve_ambiguity(
     runtime: Runtime, patterns: _Patterns
 ) -> tuple[NDArray[np.int8], _Floats]: ...
+def fill_all_quartets(n_taxa: int, quartets: NDArray[np.int64]) -> None: ...
+def score_quartets(
+    runtime: Runtime,
+    patterns: _Patterns,
+    method: tuple[str, int],
+    members: list[list[int]],
+    quartets: NDArray[np.uint32],
+    outputs: tuple[_Floats, _Floats, _Floats],
+) -> None: ...

@@ -1,7 +1,21 @@
 """From alignments to trees, by site-pattern tensors and the ranks of their flattenings."""
 
+from segre.graphs import Tree
 from segre.phylo.alignment import Alignment
 from segre.phylo.counting import count_patterns
+from segre.phylo.files import read_alignment, read_species, read_tree
 from segre.phylo.patterns import Flattening, PatternCounts
+from segre.phylo.quartets import QuartetScores, quartet_scores
 
-__all__ = ["Alignment", "Flattening", "PatternCounts", "count_patterns"]
+__all__ = [
+    "Alignment",
+    "Flattening",
+    "PatternCounts",
+    "QuartetScores",
+    "Tree",
+    "count_patterns",
+    "quartet_scores",
+    "read_alignment",
+    "read_species",
+    "read_tree",
+]

@@ -3,5 +3,6 @@
 mod alphabet;
 mod bits;
 pub mod patterns;
+pub mod quartets;
 
 pub use alphabet::{Alphabet, GAP, MISSING};

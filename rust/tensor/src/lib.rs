@@ -5,6 +5,7 @@ mod mode_products;
 mod permute;
 mod rows;
 mod runs;
+pub mod spectrum;
 mod sum_axis;
 mod target;
 #[cfg(test)]

@@ -1,7 +1,9 @@
 mod patterns;
+mod quartets;
 
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    patterns::register(module)
+    patterns::register(module)?;
+    quartets::register(module)
 }

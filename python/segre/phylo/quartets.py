@@ -1,0 +1,137 @@
+"""Scores of the three topologies of each quartet."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.arguments import as_integer
+from segre._core.arrays import Floats, Indices, as_integers
+from segre._core.errors import InputError
+from segre._core.results import FrozenArrays
+from segre._core.runtime import require_memory, runtime
+from segre._native import phylo as native
+from segre.phylo._species import SpeciesMap, group_samples
+from segre.phylo._taxa import Taxa, TaxonIndex, listing
+from segre.phylo.counting import Data, count_patterns
+
+QUARTET_METHODS = ("svdquartets",)
+# The result, the kernel's own copy of it, and two copies of the quartet.
+_BYTES_PER_QUARTET = 176
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QuartetScores(FrozenArrays):
+    """The scores of some quartets. For a quartet a, b, c, d the columns are ab|cd, ac|bd, ad|bc.
+
+    Attributes
+    ----------
+    names
+        The taxa or species that `quartets` index.
+    quartets
+        Shape ``(q, 4)``.
+    scores
+        Shape ``(q, 3)``, as the method defines them; zeros where there is no usable site.
+    weights
+        Shape ``(q, 3)``. A row sums to 1, greatest best, or is all zero for no vote.
+    sites
+        Shape ``(q,)``: the sites at which none of the four is missing.
+    """
+
+    names: tuple[str, ...]
+    quartets: Indices
+    scores: Floats
+    weights: Floats
+    sites: Floats
+    method: str
+    rank: int
+
+    def __repr__(self) -> str:
+        undecided = np.count_nonzero(~self.weights.any(axis=1))
+        size = f"{len(self.quartets)} quartets of {len(self.names)} taxa, {undecided} undecided"
+        return f"<QuartetScores: {self.method} at rank {self.rank}, {size}>"
+
+
+def quartet_scores(
+    data: Data,
+    *,
+    method: str = "svdquartets",
+    rank: int | None = None,
+    quartets: ArrayLike | Iterable[Taxa] | None = None,
+    species: SpeciesMap | None = None,
+    n_states: int | None = None,
+) -> QuartetScores:
+    """Score the three topologies of each quartet.
+
+    SVDquartets (Chifman and Kubatko 2014) takes the Frobenius distance from each flattening of
+    the quartet's pattern frequencies to the nearest matrix of rank `rank`, and the least wins.
+    As in PAUP*, a site is dropped for a quartet in which a taxon is missing there, and an
+    ambiguity code is shared equally among its states. Two tied winners share the vote.
+
+    Parameters
+    ----------
+    data
+        An `Alignment`, `PatternCounts`, or an ``(n_taxa, n_sites)`` array of states.
+    rank
+        With k states the default is k(k+1)/2, the rank under the multispecies coalescent: 10 for
+        DNA. One gene tree has rank k.
+    quartets
+        Rows of four names or indices. By default all, in lexicographic order.
+    species
+        ``{sample: species}``. Quartets are then of species, in alphabetical order, and samples
+        that the map omits are left out. Each quartet of samples from four species casts a vote;
+        `weights` are the shares of the votes, and `scores` and `sites` are means.
+    n_states
+        The number of states of an array, 4 by default.
+    """
+    counts = count_patterns(data, n_states=n_states)
+    choice = choose_method(method, rank, counts.n_states)
+    tips = group_samples(counts.names, species)
+    chosen = _all_quartets(len(tips.names)) if quartets is None else _listed(quartets, tips.names)
+    outputs = np.empty((len(chosen), 3)), np.empty((len(chosen), 3)), np.empty(len(chosen))
+    native.score_quartets(
+        runtime(), counts._native(), choice, tips.members, chosen.astype(np.uint32), outputs
+    )
+    return QuartetScores(tips.names, chosen, *outputs, *choice)
+
+
+def choose_method(method: str, rank: int | None, n_states: int) -> tuple[str, int]:
+    """A quartet method's name and rank, checked."""
+    if method not in QUARTET_METHODS:
+        raise InputError(f"method is {method!r}; use one of {listing(QUARTET_METHODS)}")
+    if rank is None:
+        return method, n_states * (n_states + 1) // 2
+    return method, as_integer(rank, "rank", low=0, high=n_states**2)
+
+
+def _all_quartets(n_taxa: int) -> Indices:
+    count = math.comb(n_taxa, 4)
+    what = f"scoring all {count:,} quartets of {n_taxa} taxa"
+    remedy = "list the quartets that you want, or infer a tree, which chooses its own"
+    require_memory(count * _BYTES_PER_QUARTET, what, remedy)
+    quartets = np.empty((count, 4), np.int64)
+    native.fill_all_quartets(n_taxa, quartets)
+    return quartets
+
+
+def _listed(quartets: object, names: tuple[str, ...]) -> Indices:
+    if not isinstance(quartets, Iterable) or isinstance(quartets, str):
+        raise InputError(f"quartets is {quartets!r}; give rows of four names or indices")
+    if isinstance(quartets, np.ndarray) and quartets.dtype.kind in "iuf":
+        remedy = f"give indices from 0 to {len(names) - 1}"
+        rows = as_integers(quartets, "quartets", low=0, high=len(names) - 1, remedy=remedy)
+    else:
+        index = TaxonIndex(names)
+        listed = [index.positions(row, f"quartets[{i}]") for i, row in enumerate(quartets)]
+        for i, row in enumerate(listed):
+            if len(row) != 4:
+                raise InputError(f"quartets[{i}] holds {len(row)} of the taxa; give rows of four")
+        rows = np.array(listed).reshape(-1, 4)
+    if rows.shape[1:] != (4,):
+        raise InputError(f"quartets has shape {rows.shape}; give rows of four")
+    chosen = np.array(rows, np.int64, order="C")
+    for i in np.flatnonzero((np.diff(np.sort(chosen)) == 0).any(axis=1))[:1]:
+        raise InputError(f"quartets[{i}] is {chosen[i].tolist()}; give four different taxa")
+    return chosen

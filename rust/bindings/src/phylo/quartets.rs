@@ -1,0 +1,79 @@
+use numpy::{PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2};
+use pyo3::prelude::*;
+use segre_phylo::quartets::{Method, Quartet, Scorer, Species, all_quartets};
+use segre_runtime::ensure;
+
+use super::patterns::PatternArrays;
+use crate::arrays::{slice, slice_mut};
+use crate::runtime::{InputError, Runtime, to_python};
+
+/// `(name, rank)`, as Python passes a quartet method.
+#[derive(FromPyObject)]
+pub struct MethodChoice(String, usize);
+
+impl MethodChoice {
+    pub fn method(&self) -> PyResult<Method> {
+        match *self {
+            Self(ref name, rank) if name == "svdquartets" => Ok(Method::SvdQuartets { rank }),
+            Self(ref name, _) => Err(InputError::new_err(format!("unknown method {name:?}"))),
+        }
+    }
+}
+
+#[pyfunction]
+fn fill_all_quartets(
+    py: Python<'_>,
+    n_taxa: u32,
+    mut quartets: PyReadwriteArray2<'_, i64>,
+) -> PyResult<()> {
+    let rows = slice_mut(&mut quartets)?.as_chunks_mut::<4>().0;
+    let fill = |(row, quartet): (&mut [i64; 4], Quartet)| *row = quartet.map(i64::from);
+    py.detach(|| rows.iter_mut().zip(all_quartets(n_taxa)).for_each(fill));
+    Ok(())
+}
+
+/// `(scores, weights, sites)`, one row for each quartet.
+type ScoreArrays<'py> =
+    (PyReadwriteArray2<'py, f64>, PyReadwriteArray2<'py, f64>, PyReadwriteArray1<'py, f64>);
+
+#[pyfunction]
+fn score_quartets(
+    py: Python<'_>,
+    runtime: &Runtime,
+    patterns: PatternArrays<'_>,
+    method: MethodChoice,
+    members: Vec<Vec<u32>>,
+    quartets: PyReadonlyArray2<'_, u32>,
+    mut outputs: ScoreArrays<'_>,
+) -> PyResult<()> {
+    let (patterns, method) = (patterns.view()?, method.method()?);
+    let species = Species::new(members).map_err(to_python)?;
+    let quartets = slice(&quartets)?.as_chunks().0;
+    let scores = slice_mut(&mut outputs.0)?.as_chunks_mut().0;
+    let weights = slice_mut(&mut outputs.1)?.as_chunks_mut().0;
+    let sites = slice_mut(&mut outputs.2)?;
+    runtime.run(py, |ctx| {
+        ensure!(
+            [scores.len(), weights.len(), sites.len()] == [quartets.len(); 3],
+            "wrong output size"
+        );
+        // A few quartets of a large alignment should not pay for all of its rows.
+        let mut used = vec![false; species.members().len()];
+        for &one in quartets.as_flattened() {
+            ensure!((one as usize) < used.len(), "there is no species {one}");
+            used[one as usize] = true;
+        }
+        let members = species.members().iter().zip(used).filter(|&(_, used)| used);
+        let taxa: Vec<u32> = members.flat_map(|(samples, _)| samples.clone()).collect();
+        let scorer = Scorer::new(ctx, patterns, method, &taxa)?;
+        for (row, score) in species.score(ctx, &scorer, quartets)?.scores.into_iter().enumerate() {
+            (scores[row], weights[row], sites[row]) = (score.scores, score.weights, score.sites);
+        }
+        Ok(())
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(fill_all_quartets, module)?)?;
+    module.add_function(wrap_pyfunction!(score_quartets, module)?)
+}

@@ -1,0 +1,127 @@
+//! Quartets of species. Each quartet of samples from four species casts one vote, and the votes of
+//! a species quartet are scaled to sum to 1.
+
+use rand::seq::index;
+use segre_runtime::{Context, Result, ensure, stream};
+
+use super::{Quartet, Score, Scorer};
+
+/// Quartets of samples scored at a time, which bounds the memory.
+const SLAB: usize = 1 << 18;
+
+/// The samples of each species. Without a species map, each taxon is a species of one.
+pub struct Species {
+    members: Vec<Vec<u32>>,
+    /// The most quartets of samples that vote in one species quartet.
+    draws: usize,
+    seed: u64,
+}
+
+pub struct SpeciesScores {
+    /// Scores and sites are means over the quartets of samples that have a usable site.
+    pub scores: Vec<Score>,
+    pub n_scored: u64,
+    pub n_without_sites: u64,
+    /// Quartets of samples that have usable sites and yet prefer no topology.
+    pub n_tied: u64,
+}
+
+impl Species {
+    pub fn new(members: Vec<Vec<u32>>) -> Result<Self> {
+        ensure!(members.iter().all(|samples| !samples.is_empty()), "a species has no sample");
+        Ok(Self { members, draws: usize::MAX, seed: 0 })
+    }
+
+    /// Let at most `draws` random quartets of samples vote in each species quartet.
+    pub fn sampled(self, draws: usize, seed: u64) -> Self {
+        Self { draws: draws.max(1), seed, ..self }
+    }
+
+    pub fn members(&self) -> &[Vec<u32>] {
+        &self.members
+    }
+
+    /// How many quartets of samples come from four different species.
+    pub fn n_sample_quartets(&self) -> f64 {
+        // The elementary symmetric polynomials of the species' sizes.
+        let mut ways = [1.0, 0.0, 0.0, 0.0, 0.0];
+        for samples in &self.members {
+            (1..5).rev().for_each(|taken| ways[taken] += ways[taken - 1] * samples.len() as f64);
+        }
+        ways[4]
+    }
+
+    /// How many quartets of samples vote in a species quartet.
+    pub fn n_voters(&self, quartet: &Quartet) -> usize {
+        self.n_choices(quartet).min(self.draws)
+    }
+
+    fn n_choices(&self, quartet: &Quartet) -> usize {
+        quartet.iter().fold(1, |n, &species| n.saturating_mul(self.members[species as usize].len()))
+    }
+
+    fn voters(&self, quartet: Quartet) -> impl Iterator<Item = Quartet> {
+        let n_choices = self.n_choices(&quartet);
+        // The stream belongs to the quartet, so its voters do not depend on the others listed.
+        let drawn = (n_choices > self.draws).then(|| {
+            let chunk = quartet.iter().fold(0, |chunk, &species| chunk << 16 ^ u64::from(species));
+            index::sample(&mut stream(self.seed, chunk), n_choices, self.draws)
+        });
+        (0..self.n_voters(&quartet)).map(move |voter| {
+            let mut choice = drawn.as_ref().map_or(voter, |drawn| drawn.index(voter));
+            quartet.map(|species| {
+                let samples = &self.members[species as usize];
+                let sample = samples[choice % samples.len()];
+                choice /= samples.len();
+                sample
+            })
+        })
+    }
+
+    pub fn score(
+        &self,
+        ctx: &Context,
+        scorer: &Scorer,
+        quartets: &[Quartet],
+    ) -> Result<SpeciesScores> {
+        let known = |&species: &u32| (species as usize) < self.members.len();
+        ensure!(quartets.as_flattened().iter().all(known), "a quartet holds an unknown species");
+        let bytes = quartets.len() as f64 * (size_of::<Score>() + 8) as f64;
+        ctx.budget().require(
+            bytes,
+            &format!("scoring {} quartets", quartets.len()),
+            "score fewer",
+        )?;
+        let total = quartets
+            .iter()
+            .fold(0u64, |n, quartet| n.saturating_add(self.n_voters(quartet) as u64));
+        ctx.begin("scoring quartets", total)?;
+
+        let mut sums = vec![Score::default(); quartets.len()];
+        let mut n_usable = vec![0.0; quartets.len()];
+        let (mut n_without_sites, mut n_tied) = (0, 0);
+        let owned = |(owner, &quartet)| self.voters(quartet).map(move |voter| (owner, voter));
+        let mut voters = quartets.iter().enumerate().flat_map(owned).peekable();
+        while voters.peek().is_some() {
+            let (owners, slab): (Vec<usize>, Vec<_>) = voters.by_ref().take(SLAB).unzip();
+            for (owner, score) in owners.into_iter().zip(scorer.score(ctx, &slab)?) {
+                let sum = &mut sums[owner];
+                for topology in 0..3 {
+                    sum.scores[topology] += score.scores[topology];
+                    sum.weights[topology] += score.weights[topology];
+                }
+                sum.sites += score.sites;
+                n_usable[owner] += f64::from(score.sites > 0.0);
+                n_without_sites += u64::from(score.sites == 0.0);
+                n_tied += u64::from(score.sites > 0.0 && score.weights == [0.0; 3]);
+            }
+        }
+        for (sum, n_usable) in sums.iter_mut().zip(n_usable).filter(|(_, n)| *n > 1.0) {
+            let votes = sum.weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+            sum.weights = sum.weights.map(|weight| weight / votes);
+            sum.scores = sum.scores.map(|score| score / n_usable);
+            sum.sites /= n_usable;
+        }
+        Ok(SpeciesScores { scores: sums, n_scored: total, n_without_sites, n_tied })
+    }
+}
