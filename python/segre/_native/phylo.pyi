@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,15 +7,27 @@ from segre._native.runtime import Runtime
 
 __all__ = [
     "alphabet_tables",
+    "assemble_votes",
     "count_columns",
     "fill_all_quartets",
     "fill_dense",
+    "quartet_tree",
     "resolve_ambiguity",
     "score_quartets",
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
 _Patterns: TypeAlias = tuple[NDArray[Any], _Floats, str, int]
+
+@type_check_only
+class Assembled(TypedDict):
+    parents: list[int]
+    taxa: list[int | None]
+    support: list[float]
+    unplaced: list[int]
+    weight: tuple[float, float, float]
+    undecided_edges: int
+    optimal: bool
 
 def alphabet_tables(name: str) -> tuple[int, list[int | None], bytes]: ...
 def count_columns(
@@ -38,3 +50,14 @@ def score_quartets(
     quartets: NDArray[np.uint32],
     outputs: tuple[_Floats, _Floats, _Floats],
 ) -> None: ...
+def quartet_tree(
+    runtime: Runtime,
+    patterns: _Patterns,
+    method: tuple[str, int],
+    members: list[list[int]],
+    allowance: int | str,
+    seed: int,
+) -> tuple[Assembled, str, tuple[int, int, int]]: ...
+def assemble_votes(
+    runtime: Runtime, n_taxa: int, quartets: NDArray[np.uint32], weights: _Floats, seed: int
+) -> Assembled: ...

@@ -2,8 +2,10 @@
 
 from segre.graphs import Tree
 from segre.phylo.alignment import Alignment
+from segre.phylo.assembly import QuartetAssembly, QuartetWeight, assemble_quartets
 from segre.phylo.counting import count_patterns
 from segre.phylo.files import read_alignment, read_species, read_tree
+from segre.phylo.inference import QuartetCensus, TreeResult, infer_tree
 from segre.phylo.patterns import Flattening, PatternCounts
 from segre.phylo.quartets import QuartetScores, quartet_scores
 
@@ -11,9 +13,15 @@ __all__ = [
     "Alignment",
     "Flattening",
     "PatternCounts",
+    "QuartetAssembly",
+    "QuartetCensus",
     "QuartetScores",
+    "QuartetWeight",
     "Tree",
+    "TreeResult",
+    "assemble_quartets",
     "count_patterns",
+    "infer_tree",
     "quartet_scores",
     "read_alignment",
     "read_species",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 from segre._core.errors import InputError
 from segre.phylo._taxa import listing
@@ -19,6 +20,14 @@ class Grouping:
     """Samples of the data that the map does not list."""
     absent: tuple[str, ...] = ()
     """Samples of the map that the data do not have."""
+
+    @property
+    def n_quartets(self) -> int:
+        """How many quartets of rows come from four different tips."""
+        ways = [1, 0, 0, 0, 0]
+        for rows in self.members:
+            ways[1:] = [more + fewer * len(rows) for fewer, more in pairwise(ways)]
+        return ways[4]
 
 
 def group_samples(samples: tuple[str, ...], species: SpeciesMap | None) -> Grouping:

@@ -12,7 +12,7 @@ from segre._core.results import FrozenArrays
 from segre._native import phylo as native
 from segre.phylo._columns import indexed_columns
 from segre.phylo._taxa import as_names
-from segre.phylo.patterns import PatternCounts
+from segre.phylo.patterns import PatternCounts, spell
 
 _UNKNOWN = -128
 
@@ -101,8 +101,7 @@ class Alignment(FrozenArrays):
 
     def sequences(self) -> list[str]:
         """The rows in upper case, with ``-`` for a gap and ``N`` (protein: ``X``) for missing."""
-        letters = self._counts._letters()
-        return [row[self.site_patterns].tobytes().decode() for row in letters]
+        return spell((row[self.site_patterns] for row in self._counts.patterns), self.alphabet)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Alignment):

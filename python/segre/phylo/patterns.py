@@ -98,7 +98,7 @@ class PatternCounts(FrozenArrays):
     @classmethod
     def from_tensor(cls, p: ArrayLike, *, names: Iterable[str] | None = None) -> Self:
         """The patterns of an exact distribution, which has one axis for each taxon."""
-        tensor = _as_weights(p, "p")
+        tensor = as_weights(p, "p")
         if len(set(tensor.shape)) != 1:
             raise InputError(f"p has shape {tensor.shape}; give every taxon's axis the same size")
         cells = np.flatnonzero(tensor)
@@ -113,7 +113,7 @@ class PatternCounts(FrozenArrays):
 
     def with_counts(self, counts: ArrayLike) -> Self:
         """The same patterns under other weights, as for a bootstrap replicate or a window."""
-        weights = _as_weights(counts, "counts").copy()
+        weights = as_weights(counts, "counts").copy()
         if weights.shape != self.counts.shape:
             remedy = f"give one weight for each of the {len(self.counts)} patterns"
             raise InputError(f"counts has shape {weights.shape}; {remedy}")
@@ -137,10 +137,7 @@ class PatternCounts(FrozenArrays):
 
     def labels(self) -> list[str]:
         """Each pattern as text: letters, or numbered states between spaces, ``?`` for missing."""
-        if self.alphabet == "plain":
-            columns = self.patterns.T.tolist()
-            return [" ".join("?" if code < 0 else str(code) for code in row) for row in columns]
-        return [column.tobytes().decode() for column in self._letters().T]
+        return spell(self.patterns.T, self.alphabet)
 
     def to_dense(self) -> Floats:
         """The counts as a tensor with one axis for each taxon; see `dropped_sites`."""
@@ -188,10 +185,6 @@ class PatternCounts(FrozenArrays):
         names = tuple(self.names[taxon] for taxon in taxa)
         return replace(self, names=names, patterns=patterns, counts=counts)
 
-    def _letters(self) -> NDArray[np.uint8]:
-        letters = np.frombuffer(native.alphabet_tables(self.alphabet)[2], np.uint8)
-        return letters[self.patterns - _GAP]
-
     def _native(self, dtype: DTypeLike = np.int8) -> tuple[Codes, Floats, str, int]:
         if not np.can_cast(self.patterns.dtype, dtype):
             raise InputError(f"the data have {self.n_states} states; this takes at most 128")
@@ -204,11 +197,20 @@ class PatternCounts(FrozenArrays):
         return f"<PatternCounts: {size}, {total}>"
 
 
+def spell(rows: Iterable[Codes], alphabet: str) -> list[str]:
+    """Each row of codes as text."""
+    if alphabet == "plain":
+        return [" ".join("?" if code < 0 else str(code) for code in row.tolist()) for row in rows]
+    letters = native.alphabet_tables(alphabet)[2]
+    by_byte = bytes(np.roll(np.frombuffer(letters.ljust(256), np.uint8), _GAP))
+    return [row.tobytes().translate(by_byte).decode() for row in rows]
+
+
 def code_type(n_states: int) -> type[np.signedinteger[Any]]:
     return np.int8 if n_states <= 128 else np.int32
 
 
-def _as_weights(values: ArrayLike, name: str) -> Floats:
+def as_weights(values: ArrayLike, name: str) -> Floats:
     weights = as_floats(values, name, finite=True)
     if (weights < 0).any():
         raise InputError(f"{first_entry(weights, weights < 0, name)}; give no negative weight")

@@ -89,7 +89,9 @@ def quartet_scores(
     counts = count_patterns(data, n_states=n_states)
     choice = choose_method(method, rank, counts.n_states)
     tips = group_samples(counts.names, species)
-    chosen = _all_quartets(len(tips.names)) if quartets is None else _listed(quartets, tips.names)
+    chosen = (
+        _all_quartets(len(tips.names)) if quartets is None else as_quartets(quartets, tips.names)
+    )
     outputs = np.empty((len(chosen), 3)), np.empty((len(chosen), 3)), np.empty(len(chosen))
     native.score_quartets(
         runtime(), counts._native(), choice, tips.members, chosen.astype(np.uint32), outputs
@@ -116,7 +118,7 @@ def _all_quartets(n_taxa: int) -> Indices:
     return quartets
 
 
-def _listed(quartets: object, names: tuple[str, ...]) -> Indices:
+def as_quartets(quartets: object, names: tuple[str, ...]) -> Indices:
     if not isinstance(quartets, Iterable) or isinstance(quartets, str):
         raise InputError(f"quartets is {quartets!r}; give rows of four names or indices")
     if isinstance(quartets, np.ndarray) and quartets.dtype.kind in "iuf":

@@ -1,8 +1,10 @@
 //! Alignments, site patterns, quartets and their assembly.
 
 mod alphabet;
+pub mod assembly;
 mod bits;
 pub mod patterns;
 pub mod quartets;
+pub mod search;
 
 pub use alphabet::{Alphabet, GAP, MISSING};

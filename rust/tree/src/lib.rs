@@ -1,1 +1,9 @@
 //! Tree topologies, their moves, and distance trees.
+
+mod joining;
+mod preorder;
+mod topology;
+
+pub use joining::neighbour_joining;
+pub use preorder::Preorder;
+pub use topology::Topology;

@@ -1,9 +1,11 @@
 mod patterns;
 mod quartets;
+mod trees;
 
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     patterns::register(module)?;
-    quartets::register(module)
+    quartets::register(module)?;
+    trees::register(module)
 }

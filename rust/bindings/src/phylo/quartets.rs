@@ -1,6 +1,6 @@
 use numpy::{PyReadonlyArray2, PyReadwriteArray1, PyReadwriteArray2};
 use pyo3::prelude::*;
-use segre_phylo::quartets::{Method, Quartet, Scorer, Species, all_quartets};
+use segre_phylo::quartets::{Census, Method, Quartet, Scorer, Species, all_quartets};
 use segre_runtime::ensure;
 
 use super::patterns::PatternArrays;
@@ -66,7 +66,8 @@ fn score_quartets(
         let members = species.members().iter().zip(used).filter(|&(_, used)| used);
         let taxa: Vec<u32> = members.flat_map(|(samples, _)| samples.clone()).collect();
         let scorer = Scorer::new(ctx, patterns, method, &taxa)?;
-        for (row, score) in species.score(ctx, &scorer, quartets)?.scores.into_iter().enumerate() {
+        let scored = species.score(ctx, &scorer, quartets, &mut Census::default())?;
+        for (row, score) in scored.into_iter().enumerate() {
             (scores[row], weights[row], sites[row]) = (score.scores, score.weights, score.sites);
         }
         Ok(())

@@ -25,6 +25,11 @@ pub struct Score {
 }
 
 impl Method {
+    /// Roughly, the time for one quartet over that of SVDquartets on DNA.
+    pub fn relative_cost(self, n_states: usize) -> f64 {
+        (n_states as f64 / 4.0).powi(4).max(1.0)
+    }
+
     pub(super) fn score(self, ctx: &Context, batch: &Batch) -> Result<Vec<Score>> {
         let Self::SvdQuartets { rank } = self;
         let distances =

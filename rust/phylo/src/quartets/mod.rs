@@ -9,8 +9,9 @@ mod scorer;
 mod species;
 
 pub use method::{Method, Score};
+pub(crate) use plan::PANEL;
 pub use scorer::Scorer;
-pub use species::{Species, SpeciesScores};
+pub use species::{Census, Species};
 
 /// Four distinct taxa a, b, c, d. Its topologies are ab|cd, ac|bd and ad|bc, in that order.
 pub type Quartet = [u32; 4];

@@ -17,12 +17,12 @@ pub struct Species {
     seed: u64,
 }
 
-pub struct SpeciesScores {
-    /// Scores and sites are means over the quartets of samples that have a usable site.
-    pub scores: Vec<Score>,
+/// Counts of quartets of samples.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Census {
     pub n_scored: u64,
     pub n_without_sites: u64,
-    /// Quartets of samples that have usable sites and yet prefer no topology.
+    /// Those that have usable sites and yet prefer no topology.
     pub n_tied: u64,
 }
 
@@ -78,12 +78,14 @@ impl Species {
         })
     }
 
+    /// Scores and sites are means over the quartets of samples that have a usable site.
     pub fn score(
         &self,
         ctx: &Context,
         scorer: &Scorer,
         quartets: &[Quartet],
-    ) -> Result<SpeciesScores> {
+        census: &mut Census,
+    ) -> Result<Vec<Score>> {
         let known = |&species: &u32| (species as usize) < self.members.len();
         ensure!(quartets.as_flattened().iter().all(known), "a quartet holds an unknown species");
         let bytes = quartets.len() as f64 * (size_of::<Score>() + 8) as f64;
@@ -99,7 +101,6 @@ impl Species {
 
         let mut sums = vec![Score::default(); quartets.len()];
         let mut n_usable = vec![0.0; quartets.len()];
-        let (mut n_without_sites, mut n_tied) = (0, 0);
         let owned = |(owner, &quartet)| self.voters(quartet).map(move |voter| (owner, voter));
         let mut voters = quartets.iter().enumerate().flat_map(owned).peekable();
         while voters.peek().is_some() {
@@ -112,8 +113,8 @@ impl Species {
                 }
                 sum.sites += score.sites;
                 n_usable[owner] += f64::from(score.sites > 0.0);
-                n_without_sites += u64::from(score.sites == 0.0);
-                n_tied += u64::from(score.sites > 0.0 && score.weights == [0.0; 3]);
+                census.n_without_sites += u64::from(score.sites == 0.0);
+                census.n_tied += u64::from(score.sites > 0.0 && score.weights == [0.0; 3]);
             }
         }
         for (sum, n_usable) in sums.iter_mut().zip(n_usable).filter(|(_, n)| *n > 1.0) {
@@ -122,6 +123,7 @@ impl Species {
             sum.scores = sum.scores.map(|score| score / n_usable);
             sum.sites /= n_usable;
         }
-        Ok(SpeciesScores { scores: sums, n_scored: total, n_without_sites, n_tied })
+        census.n_scored += total;
+        Ok(sums)
     }
 }

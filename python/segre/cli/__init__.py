@@ -1,0 +1,31 @@
+"""The `segre` command."""
+
+import click
+
+from segre import __version__
+from segre.cli.info import info
+from segre.cli.patterns import patterns
+from segre.cli.quartets import quartets
+from segre.cli.tree import tree
+
+__all__ = ["main"]
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="segre", message="%(prog)s %(version)s")
+def main() -> None:
+    """Trees from alignments, by site-pattern tensors and the ranks of their flattenings.
+
+    Results go to standard output; progress and summaries go to standard error. The exit status is
+    0 for success, 1 for bad data and 2 for a bad call.
+
+    \b
+    Example:
+      segre tree data.nex --species map.txt
+    """
+
+
+main.add_command(info)
+main.add_command(patterns)
+main.add_command(quartets)
+main.add_command(tree)

@@ -1,0 +1,84 @@
+"""What surrounds every command's work: threads, progress, warnings and one-line errors."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+import segre
+from segre import InputError, TooLargeError
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_INTERRUPTED = 130
+
+
+@contextmanager
+def job(threads: int | None = None) -> Iterator[None]:
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(warnings.catch_warnings(action="always", category=UserWarning))
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            if threads:
+                stack.enter_context(segre.threads(threads))
+            if sys.stderr.isatty():
+                stack.enter_context(segre.progress(stack.enter_context(closing(_BAR))))
+            yield
+    except (InputError, MemoryError) as error:
+        raise click.ClickException(_printable(str(error) or "out of memory")) from None
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        raise click.exceptions.Exit(_INTERRUPTED) from None
+
+
+@contextmanager
+def concerning(*files: str | None) -> Iterator[None]:
+    """Name the files behind an error that the library knows only as data."""
+    try:
+        yield
+    except (InputError, TooLargeError) as error:
+        raise type(error)(f"{' with '.join(dict.fromkeys(filter(None, files)))}: {error}") from None
+
+
+def say(*lines: str) -> None:
+    """Write to standard error, clear of the progress bar."""
+    _BAR.close()
+    for line in lines:
+        click.echo(_printable(line), err=True)
+
+
+def _printable(line: str) -> str:
+    """A name must not move the cursor or break the line."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)
+
+
+class _ProgressBar:
+    """One bar for each stage, which leaves nothing behind."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm[NoReturn] | None = None
+        self._stage = ("", 0)
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        from tqdm import tqdm  # Slow to import, and only a terminal needs it.
+
+        if self._bar is None or self._stage != (stage, total) or done < self._bar.n:
+            self.close()
+            self._stage = (stage, total)
+            layout = None if total else "{desc}: {elapsed}"
+            self._bar = tqdm(
+                desc=stage, total=total, unit="", unit_scale=True, leave=False, bar_format=layout
+            )
+        self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None
+
+
+_BAR = _ProgressBar()

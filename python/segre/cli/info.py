@@ -1,0 +1,71 @@
+"""`segre info`."""
+
+import platform
+from collections.abc import Iterator
+
+import click
+import numpy as np
+
+from segre import __version__
+from segre._core.runtime import runtime
+from segre.cli import _options as options
+from segre.cli._job import job, say
+from segre.cli._output import as_cell, counted, output, write_table
+from segre.phylo import PatternCounts, count_patterns, read_alignment
+
+_C, _G = 1, 2
+
+
+@click.command()
+@click.argument("source", metavar="[ALIGNMENT]", type=click.Path(readable=False), required=False)
+@options.species
+def info(source: str | None, species: str | None) -> None:
+    """Describe an alignment and each of its sequences, or this installation if none is given."""
+    if species and not source:
+        raise click.UsageError("--species needs an ALIGNMENT")
+    with job(), output(None) as stream:
+        if source is None:
+            settings = runtime()
+            print(f"segre {__version__}, Python {platform.python_version()}", end=", ", file=stream)
+            print(f"NumPy {np.__version__}", file=stream)
+            print(f"{counted(settings.threads, 'thread')}, SIMD {settings.simd}", file=stream)
+            return
+        data = read_alignment(source)
+        counts, groups = count_patterns(data), options.load_species(species, data)
+        facts = [("format", data.file_format), ("alphabet", data.alphabet), ("taxa", data.n_taxa)]
+        write_table(stream, ("file", as_cell(source)), [*facts, *_site_counts(counts)])
+        print(file=stream)
+        columns = _sequence_columns(counts, groups)
+        write_table(stream, list(columns), zip(*columns.values(), strict=True))
+        if groups is not None:
+            known = set(data.names)
+            omitted = [name for name in data.names if name not in groups]
+            say(
+                *options.describe_leftovers(omitted, [name for name in groups if name not in known])
+            )
+
+
+def _site_counts(counts: PatternCounts) -> Iterator[tuple[str, float]]:
+    """Constant and informative are judged by the definite states alone."""
+    occurrences = np.array([(counts.patterns == s).sum(axis=0) for s in range(counts.n_states)])
+    yield "sites", counts.n_sites
+    yield "patterns", len(counts.counts)
+    yield "constant sites", counts.counts[(occurrences > 0).sum(axis=0) <= 1].sum()
+    yield "parsimony-informative sites", counts.counts[(occurrences > 1).sum(axis=0) > 1].sum()
+    yield "sites with a gap or missing state", counts.dropped_sites
+
+
+def _sequence_columns(counts: PatternCounts, groups: dict[str, str] | None) -> dict[str, list[str]]:
+    # Each row's sites by code, with all the missing first.
+    codes = (np.maximum(row, -1) + 1 for row in counts.patterns)
+    sites = np.array([np.bincount(row, counts.counts, minlength=128) for row in codes])
+    missing, definite = sites[:, 0], sites[:, 1 : counts.n_states + 1]
+    shares = {"missing": missing, "ambiguous": sites[:, counts.n_states + 1 :].sum(axis=1)}
+    columns = {"name": [as_cell(name) for name in counts.names]}
+    if groups is not None:
+        columns["species"] = [as_cell(groups.get(name, "")) for name in counts.names]
+    for title, part in shares.items():
+        columns[title] = [f"{share:.1%}" for share in part / counts.n_sites]
+    if counts.alphabet == "dna":
+        columns["GC"] = [f"{(n[_C] + n[_G]) / n.sum():.1%}" if n.any() else "" for n in definite]
+    return columns

@@ -1,0 +1,62 @@
+"""`segre patterns`."""
+
+from collections.abc import Iterator
+
+import click
+import numpy as np
+
+from segre.cli import _options as options
+from segre.cli._job import concerning, job, say
+from segre.cli._output import counted, output, refuse_overwriting, write_table
+from segre.phylo import Flattening, count_patterns, read_alignment
+from segre.phylo.patterns import spell
+
+
+@click.command()
+@options.alignment
+@options.taxa
+@click.option(
+    "--flatten",
+    metavar="NAMES",
+    multiple=True,
+    help="List the entries of the flattening that has these taxa as rows. Sites with a gap or a "
+    "missing state are dropped, and ambiguity codes are shared among their states.",
+)
+@options.threads
+@options.output
+def patterns(
+    source: str,
+    taxa: tuple[str, ...],
+    flatten: tuple[str, ...],
+    threads: int | None,
+    destination: str | None,
+) -> None:
+    """Count the distinct columns, commonest first, as a tab-separated table.
+
+    \b
+    Example:
+      segre patterns genes.fasta --taxa Homo_sapiens,Pan,Gorilla,Pongo
+    """
+    refuse_overwriting([source], [destination])
+    with job(threads), output(destination) as table:
+        data = read_alignment(source)
+        with concerning(source):
+            counts = count_patterns(data, options.split_names(taxa, data.names) or None)
+            flat = counts.flatten(options.split_names(flatten, data.names)) if flatten else None
+        say(options.describe(data))
+        if flat is None:
+            say(f"{counted(len(counts.counts), 'pattern')} of {', '.join(counts.names)}")
+            rows = zip(counts.labels(), counts.counts.tolist(), strict=True)
+            write_table(table, ("pattern", "count"), sorted(rows, key=lambda r: (-r[1], r[0])))
+        else:
+            say(f"{flat.shape[0]:,} rows of {', '.join(flat.row_taxa)}")
+            say(f"{flat.shape[1]:,} columns of {', '.join(flat.column_taxa)}")
+            say(f"{counted(flat.dropped_sites, 'site')} dropped for a gap or a missing state")
+            write_table(table, ("row", "column", "count"), _entries(flat, data.alphabet))
+
+
+def _entries(flat: Flattening, alphabet: str) -> Iterator[tuple[str, str, str]]:
+    rows, columns = spell(flat.row_labels, alphabet), spell(flat.column_labels, alphabet)
+    entries = flat.matrix.tocoo()
+    for i in np.argsort(-entries.data, kind="stable"):
+        yield rows[entries.row[i]], columns[entries.col[i]], f"{entries.data[i]:.10g}"

@@ -1,0 +1,76 @@
+"""`segre quartets`."""
+
+from collections.abc import Iterator
+
+import click
+import numpy as np
+
+from segre.cli import _options as options
+from segre.cli._job import concerning, job, say
+from segre.cli._output import as_cell, counted, output, refuse_overwriting, write_table
+from segre.phylo import QuartetScores, count_patterns, quartet_scores, read_alignment
+from segre.phylo._species import group_samples
+from segre.phylo._taxa import TaxonIndex
+
+_TOPOLOGIES = ("ab|cd", "ac|bd", "ad|bc")
+_HEADER = (
+    *"abcd",
+    *(f"{column}_{topology}" for column in ("score", "weight") for topology in _TOPOLOGIES),
+    "sites",
+)
+_ROWS_AT_A_TIME = 1 << 14
+
+
+@click.command()
+@options.alignment
+@options.species
+@options.taxa
+@options.method
+@options.rank
+@options.threads
+@options.output
+def quartets(
+    source: str,
+    species: str | None,
+    taxa: tuple[str, ...],
+    method: str | None,
+    rank: int | None,
+    threads: int | None,
+    destination: str | None,
+) -> None:
+    """Score the three topologies of every quartet, as a tab-separated table.
+
+    A row's weights sum to 1, greatest best, or are all zero if the quartet is undecided. With
+    --species, the quartets and --taxa are species.
+
+    \b
+    Example:
+      segre quartets genes.fasta --taxa Homo_sapiens,Pan,Gorilla,Pongo
+    """
+    refuse_overwriting([source, species], [destination])
+    with job(threads), output(destination) as table:
+        data = read_alignment(source)
+        counts, groups = count_patterns(data), options.load_species(species, data)
+        with concerning(source, species):
+            tips = group_samples(data.names, groups)
+            if taxa:
+                names = options.split_names(taxa, tips.names)
+                kept = TaxonIndex(tips.names).positions(names, "--taxa")
+                counts = count_patterns(data, [row for tip in kept for row in tips.members[tip]])
+            scored = quartet_scores(
+                counts, method=method or "svdquartets", rank=rank, species=groups
+            )
+        undecided = np.count_nonzero(~scored.weights.any(axis=1))
+        size = f"{counted(len(scored.quartets), 'quartet')}, {undecided:,} undecided"
+        say(options.describe(data), *options.describe_leftovers(tips.omitted, tips.absent))
+        say(f"{scored.method} at rank {scored.rank}: {size}")
+        write_table(table, _HEADER, _rows(scored))
+
+
+def _rows(scored: QuartetScores) -> Iterator[list[str]]:
+    names = [as_cell(name) for name in scored.names]
+    for start in range(0, len(scored.quartets), _ROWS_AT_A_TIME):
+        part = slice(start, start + _ROWS_AT_A_TIME)
+        values = np.column_stack([scored.scores[part], scored.weights[part], scored.sites[part]])
+        for quartet, row in zip(scored.quartets[part].tolist(), values.tolist(), strict=True):
+            yield [*(names[taxon] for taxon in quartet), *(f"{value:.10g}" for value in row)]

@@ -1,0 +1,86 @@
+use rand::RngExt;
+use segre_runtime::Stream;
+
+use super::*;
+use crate::quartets::all_quartets;
+
+/// Which topology the splits show for a quartet, straight from the definition.
+fn shown(splits: &[Vec<u32>], taxa: Quartet) -> usize {
+    let parts = |side: &Vec<u32>, partner: usize| {
+        (1..4).all(|i| (side.contains(&taxa[i]) == side.contains(&taxa[0])) == (i == partner))
+    };
+    (0..3).find(|topology| splits.iter().any(|side| parts(side, topology + 1))).unwrap()
+}
+
+fn reference_weight(tree: &Topology, votes: &[Vote]) -> f64 {
+    let splits = tree.splits();
+    votes.iter().map(|vote| vote.weights[shown(&splits, vote.taxa)]).sum()
+}
+
+/// A tree's votes, each replaced by random weights with probability `noise`.
+fn noisy_votes(tree: &Topology, noise: f64, rng: &mut Stream) -> Vec<Vote> {
+    let splits = tree.splits();
+    let vote = |mut taxa: Quartet| {
+        taxa.swap(0, rng.random_range(0..4));
+        let truth = [0, 1, 2].map(|topology| f64::from(topology == shown(&splits, taxa)));
+        Vote { taxa, weights: if rng.random_bool(noise) { rng.random() } else { truth } }
+    };
+    all_quartets(tree.n_leaves() as u32).map(vote).collect()
+}
+
+/// Every tree one regraft away.
+fn neighbours(tree: &Topology) -> Vec<Topology> {
+    let mut found = Vec::new();
+    for joint in tree.n_leaves() as u32..tree.n_nodes() as u32 {
+        for &carried in tree.neighbours(joint) {
+            let mut edges = tree.onward(carried, joint).unwrap().map(|node| [joint, node]).to_vec();
+            while let Some([from, node]) = edges.pop() {
+                edges
+                    .extend(tree.onward(from, node).into_iter().flatten().map(|next| [node, next]));
+                if from != joint {
+                    found.push(tree.clone());
+                    found.last_mut().unwrap().regraft(carried, joint, [from, node]);
+                }
+            }
+        }
+    }
+    found
+}
+
+#[test]
+fn a_climb_ends_where_no_regraft_gains() {
+    for case in 0..20 {
+        let (n, mut rng) = (5 + case as usize % 6, stream(1, case));
+        let mut votes = noisy_votes(&Topology::random(n, &mut rng), 0.9, &mut rng);
+        votes.retain(|_| rng.random_bool(0.7));
+        let tree = climb(&Context::new(1), Topology::random(n, &mut rng), &votes).unwrap();
+        let weight = reference_weight(&tree, &votes);
+        assert!((compatible_weight(&tree, &votes) - weight).abs() < TIE);
+        assert!(
+            neighbours(&tree).iter().all(|other| reference_weight(other, &votes) < weight + TIE)
+        );
+    }
+}
+
+#[test]
+fn climbs_reach_the_exact_optimum() {
+    for case in 0..40 {
+        let (n, mut rng) = (4 + case as usize % 9, stream(2, case));
+        let noise = [0.5, 0.8, 0.9][case as usize % 3];
+        let votes = noisy_votes(&Topology::random(n, &mut rng), noise, &mut rng);
+        let climbed = best_climb(&Context::new(2), n, &votes, case).unwrap();
+        let optimum = reference_weight(&exact::best_tree(n, &votes), &votes);
+        assert!((reference_weight(&climbed, &votes) - optimum).abs() < TIE, "case {case}");
+    }
+}
+
+#[test]
+fn the_first_start_alone_recovers_a_compatible_set() {
+    let ctx = Context::new(1);
+    for n in 4..24 {
+        let mut rng = stream(3, n as u64);
+        let tree = Topology::random(n, &mut rng);
+        let distances = quartet_distances(&ctx, n, &noisy_votes(&tree, 0.0, &mut rng)).unwrap();
+        assert_eq!(neighbour_joining(&ctx, distances, n).unwrap().splits(), tree.splits());
+    }
+}

@@ -1,0 +1,190 @@
+//! Choosing quartets where they matter: around the edges of the tree so far, and most around the
+//! edges that are in doubt. Their number grows in proportion to the taxa.
+
+use std::collections::HashSet;
+
+use rand::RngExt;
+use segre_runtime::{Context, Result, Stream, stream};
+use segre_tree::{Preorder, Topology};
+
+use super::start::distance_tree;
+use super::{Choice, Outcome, votes};
+use crate::assembly::{Vote, assemble, climb, edge_votes};
+use crate::patterns::Patterns;
+use crate::quartets::{Census, Method, PANEL, Quartet, Scorer, Species};
+
+const MOST_ROUNDS: u64 = 24;
+/// Quartets around every edge, for DNA.
+const PER_EDGE: f64 = 256.0;
+/// An edge is in doubt while its lead is under this share of its votes.
+const CLEAR_LEAD: f64 = 0.4;
+/// The quartets of an edge in doubt are doubled, up to this many times the usual number.
+const DOUBTFUL_FACTOR: usize = 16;
+
+/// Numbers of quartets.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    per_edge: usize,
+    per_doubtful_edge: usize,
+    in_all: usize,
+}
+
+impl Effort {
+    pub fn automatic(n_taxa: usize, relative_cost: f64) -> Self {
+        let per_edge = ((PER_EDGE / relative_cost) as usize).max(16);
+        Self {
+            per_edge,
+            per_doubtful_edge: DOUBTFUL_FACTOR * per_edge,
+            in_all: 16 * per_edge * n_taxa,
+        }
+    }
+
+    pub fn within(in_all: usize, n_taxa: usize) -> Self {
+        let per_edge = (in_all / (8 * n_taxa)).max(1);
+        Self { per_edge, per_doubtful_edge: DOUBTFUL_FACTOR * per_edge, in_all }
+    }
+}
+
+pub fn search(
+    ctx: &Context,
+    patterns: Patterns,
+    method: Method,
+    species: Species,
+    effort: Effort,
+    seed: u64,
+) -> Result<Outcome> {
+    // A taxon without data would silence every quartet around its neighbours' edges.
+    let has_data = |&row: &u32| {
+        let mut sites = patterns.row(row as usize).iter().zip(patterns.weights());
+        sites.any(|(&code, &weight)| code >= 0 && weight > 0.0)
+    };
+    let n_species = species.members().len();
+    let members = |taxon: u32| species.members()[taxon as usize].as_slice();
+    let mut taxa: Vec<u32> =
+        (0..n_species as u32).filter(|&t| members(t).iter().any(has_data)).collect();
+    let mut census = Census::default();
+    if taxa.len() < 4 {
+        let assembly = assemble(ctx, n_species, Vec::new(), None, seed)?;
+        return Ok(Outcome { assembly, choice: Choice::Adaptive, census });
+    }
+
+    // Leaves are numbered in the starting tree's order, which puts relatives in one panel.
+    let start = distance_tree(ctx, &patterns, &Vec::from_iter(taxa.iter().map(|&t| members(t))))?;
+    let order = Preorder::new(&start).leaves().to_vec();
+    let mut tree = start.restricted(&order);
+    taxa = order.iter().map(|&leaf| taxa[leaf as usize]).collect();
+    let leaves =
+        Species::new(taxa.iter().map(|&taxon| members(taxon).to_vec()).collect())?.sampled(1, seed);
+    let scorer = Scorer::new(ctx, patterns, method, &leaves.members().concat())?;
+
+    let (mut gathered, mut seen) = (Vec::new(), HashSet::new());
+    for round in 0..MOST_ROUNDS {
+        let what = "gathering more quartets";
+        let quartets = choose(ctx, &tree, &gathered, &mut seen, effort, &mut stream(seed, round))?;
+        ctx.budget().require(
+            140.0 * seen.len() as f64,
+            what,
+            "give a smaller number of quartets",
+        )?;
+        if quartets.is_empty() {
+            break;
+        }
+        gathered.append(&mut votes(ctx, &scorer, &leaves, &quartets, &mut census)?);
+        ctx.begin("assembling the tree", 0)?;
+        tree = climb(ctx, tree, &gathered)?;
+    }
+
+    gathered.iter_mut().for_each(|vote| vote.taxa = vote.taxa.map(|leaf| taxa[leaf as usize]));
+    let assembly = assemble(ctx, n_species, gathered, Some((&tree, &taxa)), seed)?;
+    Ok(Outcome { assembly, choice: Choice::Adaptive, census })
+}
+
+/// New quartets for each edge that has fewer than it deserves.
+fn choose(
+    ctx: &Context,
+    tree: &Topology,
+    gathered: &[Vote],
+    seen: &mut HashSet<Quartet>,
+    effort: Effort,
+    rng: &mut Stream,
+) -> Result<Vec<Quartet>> {
+    let preorder = Preorder::new(tree);
+    let edges = edge_votes(&preorder, gathered);
+    let shortfall = |lower: u32| {
+        let votes = edges[lower as usize];
+        let doubtful =
+            votes.n_quartets >= effort.per_edge && votes.margin() <= CLEAR_LEAD * votes.total();
+        let deserved = if doubtful {
+            (2 * votes.n_quartets).min(effort.per_doubtful_edge)
+        } else {
+            effort.per_edge
+        };
+        (lower, deserved.saturating_sub(votes.n_quartets))
+    };
+    let shortfalls: Vec<_> = preorder.inner_edges().map(shortfall).collect();
+    let wanted: usize = shortfalls.iter().map(|&(_, shortfall)| shortfall).sum();
+    let affordable = ((effort.in_all - seen.len()) as f64 / wanted as f64).min(1.0);
+
+    let mut chosen = Vec::new();
+    for (lower, shortfall) in shortfalls {
+        ctx.check()?;
+        let share =
+            ((shortfall as f64 * affordable).ceil() as usize).min(effort.in_all - seen.len());
+        let goal = chosen.len() + share;
+        let subtrees = Subtrees::around(tree, &preorder, lower);
+        // Draws repeat once a small neighbourhood is nearly spent, so their number is bounded.
+        for _ in 0..2 * share {
+            let fresh = subtrees.draw(rng).filter(|&quartet| seen.insert(quartet));
+            chosen.extend(fresh.take(goal - chosen.len()));
+            if chosen.len() == goal {
+                break;
+            }
+        }
+    }
+    Ok(chosen)
+}
+
+/// The four subtrees around an inner edge.
+struct Subtrees<'a> {
+    tree: &'a Topology,
+    preorder: &'a Preorder,
+    /// An end of the edge, and a neighbour of it.
+    roots: [[u32; 2]; 4],
+}
+
+impl<'a> Subtrees<'a> {
+    fn around(tree: &'a Topology, preorder: &'a Preorder, lower: u32) -> Self {
+        let upper = preorder.parent(lower);
+        let beyond =
+            |from, end| tree.onward(from, end).expect("an inner edge").map(|root| [end, root]);
+        let ([a, b], [c, d]) = (beyond(upper, lower), beyond(lower, upper));
+        Self { tree, preorder, roots: [a, b, c, d] }
+    }
+
+    fn contains(&self, subtree: usize, leaf: u32) -> bool {
+        let [end, root] = self.roots[subtree];
+        let under = |node| self.preorder.span(node).contains(&(self.preorder.place(leaf) as usize));
+        if self.preorder.parent(end) == root { !under(end) } else { under(root) }
+    }
+
+    /// A leaf from each subtree, and then the others of one subtree that share its leaf's panel,
+    /// since the counting kernel takes them in the same pass. A fair coin at each node favours the
+    /// leaves near the edge, whose shorter branches carry less noise.
+    fn draw(&self, rng: &mut Stream) -> impl Iterator<Item = Quartet> {
+        let leaves = self.roots.map(|[mut from, mut node]| {
+            while let Some(onward) = self.tree.onward(from, node) {
+                (from, node) = (node, onward[rng.random_range(0..2)]);
+            }
+            node
+        });
+        let varied = rng.random_range(0..4);
+        let first = leaves[varied] - leaves[varied] % PANEL as u32;
+        let panel = first..(first + PANEL as u32).min(self.tree.n_leaves() as u32);
+        panel.filter(move |&leaf| self.contains(varied, leaf)).map(move |leaf| {
+            let mut quartet = leaves;
+            quartet[varied] = leaf;
+            quartet.sort_unstable();
+            quartet
+        })
+    }
+}
