@@ -5,6 +5,7 @@ mod formats;
 mod phylo;
 mod runtime;
 mod tensor;
+mod tree;
 
 use pyo3::prelude::*;
 
@@ -17,6 +18,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let submodules: &[(&str, Register)] = &[
         ("runtime", runtime::register),
         ("tensor", tensor::register),
+        ("tree", tree::register),
         ("phylo", phylo::register),
         ("formats", formats::register),
     ];

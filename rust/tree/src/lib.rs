@@ -1,6 +1,7 @@
 //! Tree topologies, their moves, and distance trees.
 
 mod joining;
+pub mod markov;
 mod preorder;
 mod topology;
 

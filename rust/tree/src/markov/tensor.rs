@@ -1,0 +1,196 @@
+//! The joint distribution of some nodes, written once and in its final order.
+//!
+//! An entry is the sum over a central node's states of the product of two thin factors. Their axes
+//! interleave in the result, so each factor is first spread over the result's last few axes, its
+//! *run*. A run of the result is then a few vector multiply-adds, whatever the order of the axes.
+
+use pulp::{Simd, WithSimd};
+use segre_runtime::{Context, Result, Table, ensure};
+
+use super::factor::{Cut, Factor, REMEDY, WHAT};
+use super::model::Model;
+
+const SHORTEST_RUN: usize = 16;
+/// The entries of one tile, whose runs' places in the factors are listed once for all tiles.
+const TILE: usize = 1 << 14;
+/// One huge page, so that threads do not wait on each other's page faults.
+const TASK: usize = 1 << 18;
+
+/// Write the joint distribution of `nodes`, with an axis for each in that order. The time is linear
+/// in the tree plus the result, and the rest of the tree's leaves are never expanded.
+pub fn joint_tensor(ctx: &Context, model: &Model, nodes: &[usize], out: &mut [f64]) -> Result<()> {
+    let cut = Cut::new(model, nodes)?;
+    let shape: Vec<_> = nodes.iter().map(|&node| model.n_states(node)).collect();
+    let size = shape.iter().try_fold(1usize, |size, &length| size.checked_mul(length));
+    ensure!(size == Some(out.len()), "the result needs an entry for each joint state");
+
+    let mut factors = [Vec::new(), Vec::new()];
+    for class in 0..model.n_classes() {
+        factors.iter_mut().zip(cut.factors(ctx, class)?).for_each(|(all, one)| all.push(one));
+    }
+    if shape.len().checked_sub(1).is_some_and(|last| factors[0][0].axes.contains(&last)) {
+        factors.swap(0, 1);
+    }
+    let rank = model.n_classes() * model.n_states(cut.centre);
+    let run_axis = first_run_axis(&shape, [&factors[0][0], &factors[1][0]], rank);
+    let [left, right] = factors.map(|factors| Spread::new(ctx, &factors, &shape, run_axis));
+    let (left, right) = (left?, right?);
+
+    let fits_tile = |&axis: &usize| shape[axis..].iter().product::<usize>() <= TILE;
+    let tile_axis = (0..run_axis).find(fits_tile).unwrap_or(run_axis);
+    let tile: usize = shape[tile_axis..].iter().product();
+    let inner = tile_axis..run_axis;
+    let runs =
+        [&left, &right].map(|side| offsets(&shape[inner.clone()], &side.strides[inner.clone()]));
+    let tiles_per_task = (TASK / tile).max(1);
+    ctx.map(out.chunks_mut(tile * tiles_per_task).enumerate(), |(task, out)| {
+        for (index, out) in out.chunks_mut(tile).enumerate() {
+            let index = task * tiles_per_task + index;
+            let [a, b] = [&left, &right].map(|side| side.of_tile(&shape[..tile_axis], index));
+            let (broadcast, run) = (left.width == 1, right.width);
+            ctx.simd().dispatch(Tile { a, b, runs: &runs, rank, run, broadcast, out });
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// The run takes the last axes, up to a useful length, unless spreading would cost much memory.
+fn first_run_axis(shape: &[usize], factors: [&Factor; 2], rank: usize) -> usize {
+    let allowance = (shape.iter().product::<usize>() / 4).max(1 << 12);
+    let affordable = |first: usize| {
+        factors.iter().all(|factor| {
+            let foreign = (first..shape.len()).filter(|axis| !factor.axes.contains(axis));
+            let copies: usize = foreign.clone().map(|axis| shape[axis]).product();
+            let is_broadcast = foreign.count() == shape.len() - first;
+            is_broadcast
+                || copies == 1
+                || (factor.columns * copies).saturating_mul(rank) <= allowance
+        })
+    };
+    let mut first = shape.len();
+    while first > 0
+        && shape[first..].iter().product::<usize>() < SHORTEST_RUN
+        && affordable(first - 1)
+    {
+        first -= 1;
+    }
+    first
+}
+
+/// A factor laid out by its axes before the run, then by class and state, then along the run.
+struct Spread {
+    entries: Table<f64>,
+    /// The length of the run, or 1 if the factor is constant along it.
+    width: usize,
+    /// For each axis before the run; zero on the other factor's.
+    strides: Vec<usize>,
+}
+
+impl Spread {
+    fn new(ctx: &Context, classes: &[Factor], shape: &[usize], run_axis: usize) -> Result<Self> {
+        let Factor { axes, columns, .. } = &classes[0];
+        let (mut source_strides, mut stride) = (vec![0; shape.len()], 1);
+        for &axis in axes.iter().rev() {
+            source_strides[axis] = stride;
+            stride *= shape[axis];
+        }
+        let along_run = match axes.iter().any(|&axis| axis >= run_axis) {
+            true => offsets(&shape[run_axis..], &source_strides[run_axis..]),
+            false => vec![0],
+        };
+        let rows: Vec<_> =
+            classes.iter().flat_map(|class| class.entries.chunks(*columns)).collect();
+        let (width, block) = (along_run.len(), along_run.len() * rows.len());
+
+        let (mut strides, mut own_shape, mut length) =
+            (vec![0; run_axis], vec![1; run_axis], block);
+        for axis in (0..run_axis).rev().filter(|axis| axes.contains(axis)) {
+            (strides[axis], own_shape[axis]) = (length, shape[axis]);
+            length = length.saturating_mul(shape[axis]);
+        }
+        let mut entries = ctx.budget().table(length, WHAT, REMEDY)?;
+        for (out, start) in entries.chunks_mut(block).zip(offsets(&own_shape, &source_strides)) {
+            for (out, row) in out.chunks_mut(width).zip(&rows) {
+                out.iter_mut().zip(&along_run).for_each(|(out, offset)| *out = row[start + offset]);
+            }
+        }
+        Ok(Self { entries, width, strides })
+    }
+
+    fn of_tile(&self, outer_shape: &[usize], mut tile: usize) -> &[f64] {
+        let mut start = 0;
+        for (size, stride) in outer_shape.iter().zip(&self.strides).rev() {
+            start += tile % size * stride;
+            tile /= size;
+        }
+        &self.entries[start..]
+    }
+}
+
+/// The offset of every index of `shape`, in C order.
+fn offsets(shape: &[usize], strides: &[usize]) -> Vec<usize> {
+    shape.iter().zip(strides).fold(vec![0], |outer, (&size, &stride)| {
+        outer.iter().flat_map(|start| (0..size).map(move |i| start + i * stride)).collect()
+    })
+}
+
+struct Tile<'a> {
+    a: &'a [f64],
+    b: &'a [f64],
+    runs: &'a [Vec<usize>; 2],
+    rank: usize,
+    run: usize,
+    /// Whether `a` has one entry for a whole run.
+    broadcast: bool,
+    out: &'a mut [f64],
+}
+
+impl WithSimd for Tile<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        // Constant sizes let the compiler unroll the commonest cases.
+        match (self.rank, self.run, self.broadcast) {
+            (4, 16, true) => self.fill::<S, true>(simd, 4, 16),
+            (4, 16, false) => self.fill::<S, false>(simd, 4, 16),
+            (rank, 16, true) => self.fill::<S, true>(simd, rank, 16),
+            (rank, 16, false) => self.fill::<S, false>(simd, rank, 16),
+            (rank, run, true) => self.fill::<S, true>(simd, rank, run),
+            (rank, run, false) => self.fill::<S, false>(simd, rank, run),
+        }
+    }
+}
+
+impl Tile<'_> {
+    #[inline(always)]
+    fn fill<S: Simd, const BROADCAST: bool>(self, simd: S, rank: usize, run: usize) {
+        let (lanes, width) = (S::F64_LANES, if BROADCAST { 1 } else { run });
+        let starts = self.runs[0].iter().zip(&self.runs[1]);
+        for (out, (&a, &b)) in self.out.chunks_exact_mut(run).zip(starts) {
+            let (a, b) = (&self.a[a..][..rank * width], &self.b[b..][..rank * run]);
+            if run < lanes {
+                for (at, out) in out.iter_mut().enumerate() {
+                    *out = (0..rank).map(|s| a[s * width + at % width] * b[s * run + at]).sum();
+                }
+                continue;
+            }
+            for vector in 0..run.div_ceil(lanes) {
+                // A last, partial vector overlaps the one before.
+                let at = (vector * lanes).min(run - lanes);
+                let mut sum = simd.splat_f64s(0.0);
+                for (a, b) in a.chunks_exact(width).zip(b.chunks_exact(run)) {
+                    let a = if BROADCAST { simd.splat_f64s(a[0]) } else { load::<S>(a, at) };
+                    sum = simd.mul_add_e_f64s(a, load::<S>(b, at), sum);
+                }
+                S::as_mut_simd_f64s(&mut out[at..at + lanes]).0[0] = sum;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn load<S: Simd>(row: &[f64], at: usize) -> S::f64s {
+    S::as_simd_f64s(&row[at..at + S::F64_LANES]).0[0]
+}
