@@ -1,5 +1,6 @@
 """From alignments to trees, by site-pattern tensors and the ranks of their flattenings."""
 
+from segre.discrete import MarkovModel
 from segre.graphs import Tree
 from segre.phylo.alignment import Alignment
 from segre.phylo.assembly import QuartetAssembly, QuartetWeight, assemble_quartets
@@ -12,6 +13,7 @@ from segre.phylo.quartets import QuartetScores, quartet_scores
 __all__ = [
     "Alignment",
     "Flattening",
+    "MarkovModel",
     "PatternCounts",
     "QuartetAssembly",
     "QuartetCensus",

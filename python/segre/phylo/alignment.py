@@ -1,7 +1,7 @@
 """Aligned sequences, stored as their distinct columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._native import phylo as native
+from segre.discrete._observations import Observations
 from segre.phylo._columns import indexed_columns
 from segre.phylo._taxa import as_names
 from segre.phylo.patterns import PatternCounts, spell
@@ -102,6 +103,9 @@ class Alignment(FrozenArrays):
     def sequences(self) -> list[str]:
         """The rows in upper case, with ``-`` for a gap and ``N`` (protein: ``X``) for missing."""
         return spell((row[self.site_patterns] for row in self._counts.patterns), self.alphabet)
+
+    def _observations(self) -> Observations:
+        return replace(self._counts._observations(), site_patterns=self.site_patterns)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Alignment):

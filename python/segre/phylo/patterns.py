@@ -12,6 +12,7 @@ from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory, runtime
 from segre._native import phylo as native
+from segre.discrete._observations import Observations
 from segre.phylo._columns import Codes, indexed_columns
 from segre.phylo._taxa import Taxa, TaxonIndex, as_names
 
@@ -184,6 +185,15 @@ class PatternCounts(FrozenArrays):
         counts = np.bincount(merged, self.counts, patterns.shape[1]).astype(self.counts.dtype)
         names = tuple(self.names[taxon] for taxon in taxa)
         return replace(self, names=names, patterns=patterns, counts=counts)
+
+    def _observations(self) -> Observations:
+        """For the models of `segre.discrete`, which know nothing of alphabets."""
+        n_codes = 0 if self.alphabet == "plain" else len(native.alphabet_tables(self.alphabet)[2])
+        codes = np.arange(self.n_states, n_codes + _GAP, dtype=np.int8).reshape(-1, 1, 1)
+        alone = (replace(self, names=("",), patterns=code, counts=np.ones(1)) for code in codes)
+        sets = np.array([site.to_dense() > 0 for site in alone], float).reshape(-1, self.n_states)
+        patterns, weights, *_ = self._native(self.patterns.dtype)
+        return Observations(self.names, patterns, weights, self.n_states, sets)
 
     def _native(self, dtype: DTypeLike = np.int8) -> tuple[Codes, Floats, str, int]:
         if not np.can_cast(self.patterns.dtype, dtype):

@@ -1,0 +1,182 @@
+"""Data as the kernels take it, whatever form it came in."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from segre._core.arrays import (
+    Floats,
+    Indices,
+    as_buffer,
+    as_floats,
+    as_integers,
+    as_real,
+    first_entry,
+)
+from segre._core.errors import InputError
+from segre._core.runtime import require_memory, runtime
+from segre._native.phylo import count_columns
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Weighted columns of codes, with a row for each taxon.
+
+    A negative code is missing, one below `n_states` is that state, and ``n_states + i`` is the set
+    whose indicator is ``ambiguities[i]``. `site_patterns` gives each site's column, if known.
+    """
+
+    names: tuple[str, ...] | None
+    codes: NDArray[Any]
+    weights: Floats
+    n_states: int
+    ambiguities: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    site_patterns: NDArray[np.uint32] | None = None
+
+
+@runtime_checkable
+class Observable(Protocol):
+    """What `segre.phylo`'s alignments and pattern counts offer to this lower layer."""
+
+    def _observations(self) -> Observations: ...
+
+
+Data: TypeAlias = Observable | ArrayLike
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Observations matched to a tree: `rows` has the row of each leaf."""
+
+    observations: Observations
+    rows: NDArray[np.uintp]
+    leaf_states: Indices
+
+    @property
+    def weights(self) -> Floats:
+        return self.observations.weights
+
+    @property
+    def arrays(self) -> tuple[NDArray[Any], NDArray[np.uintp], int, Floats]:
+        seen = self.observations
+        return seen.codes, self.rows, seen.n_states, seen.ambiguities
+
+    def by_site(self, by_pattern: NDArray[Any]) -> NDArray[Any]:
+        """A new array with a row for each site, or for each pattern if sites are unknown."""
+        sites = self.observations.site_patterns
+        if sites is None:
+            return by_pattern.copy()
+        return by_pattern[sites]
+
+    def require_results(self, n_bytes: int, what: str) -> None:
+        """Refuse a result of `n_bytes` a pattern, with its copy by site, that would not fit."""
+        sites, n_patterns = self.observations.site_patterns, len(self.weights)
+        n_rows = n_patterns + (n_patterns if sites is None else len(sites))
+        require_memory(n_rows * n_bytes, what, "ask for fewer nodes or sites")
+
+    def joint(self, leaves: list[int]) -> Floats:
+        """The weights of the leaves' joint states, over the sites where all are definite."""
+        codes = self.observations.codes[self.rows[leaves]]
+        shape = self.leaf_states[leaves]
+        definite = ((codes >= 0) & (codes < shape[:, None])).all(axis=0)
+        cells = np.ravel_multi_index(tuple(codes[:, definite]), tuple(shape))
+        table = np.bincount(cells, self.weights[definite], int(shape.prod()))
+        return table.astype(np.float64, copy=False).reshape(shape)
+
+
+def code_type(n_states: int) -> type[np.signedinteger[Any]]:
+    return np.int8 if n_states <= 128 else np.int32
+
+
+def as_evidence(data: Data, leaves: tuple[str, ...], leaf_states: Indices | None) -> Evidence:
+    """Without `leaf_states`, the data's own are taken: for an array of states, 4."""
+    rows = np.arange(len(leaves), dtype=np.uintp)
+    if isinstance(data, Observable):
+        observations = data._observations()
+        rows = _rows(observations, leaves)
+        own = np.full(len(leaves), observations.n_states)
+        # Numbered states may be fewer at some leaves; letters may not.
+        numbered = observations.ambiguities.size == 0
+        if leaf_states is not None and numbered:
+            _check_range(observations.codes, leaves, rows, leaf_states)
+        else:
+            _check_states(own, leaves, leaf_states)
+        return Evidence(observations, rows, own if leaf_states is None else leaf_states)
+
+    if isinstance(data, str) or hasattr(data, "__fspath__"):
+        raise InputError(f"data is {str(data)[:60]!r}; to use a file, pass read_alignment(path)")
+    array = as_real(data, "data")
+    if array.ndim == len(leaves) > 2:
+        own = np.array(array.shape, np.int64)
+        _check_states(own, leaves, leaf_states)
+        return Evidence(_of_tensor(array), rows, own)
+    if array.ndim != 2 or len(array) != len(leaves):
+        remedy = f"give a ({len(leaves)}, n_sites) array, with rows in the order of tree.leaves"
+        raise InputError(f"data has shape {array.shape}; {remedy}")
+    leaf_states = np.full(len(leaves), 4) if leaf_states is None else leaf_states
+    observations = _of_states(array, int(leaf_states.max()))
+    if leaf_states.min() < observations.n_states:
+        _check_range(observations.codes, leaves, rows, leaf_states)
+    return Evidence(observations, rows, leaf_states)
+
+
+def _of_states(array: NDArray[Any], n_states: int) -> Observations:
+    remedy = f"states run from 0 to {n_states - 1}, and -1 is missing"
+    states = as_integers(array, "data", low=-1, high=n_states - 1, remedy=remedy)
+    codes = as_buffer(states, code_type(n_states), "data")
+    if codes.dtype != np.int8 or codes.shape[1] <= 1:
+        return Observations(None, codes, np.ones(codes.shape[1]), n_states)
+    sites = np.empty(codes.shape[1], np.uint32)
+    patterns, counts = count_columns(runtime(), codes, int(codes.min()), n_states - 1, sites)
+    return Observations(None, patterns, counts.astype(np.float64), n_states, site_patterns=sites)
+
+
+def _of_tensor(array: NDArray[Any]) -> Observations:
+    tensor = as_floats(array, "data", finite=True)
+    if (tensor < 0).any():
+        raise InputError(f"{first_entry(tensor, tensor < 0, 'data')}; give no negative weight")
+    cells, n_states = np.flatnonzero(tensor), max(tensor.shape)
+    what = f"listing {len(cells)} patterns"
+    require_memory(12 * (tensor.ndim + 1) * len(cells), what, "use fewer leaves")
+    codes = np.array(np.unravel_index(cells, tensor.shape), code_type(n_states))
+    return Observations(None, codes, tensor.ravel()[cells], n_states)
+
+
+def _rows(observations: Observations, leaves: tuple[str, ...]) -> NDArray[np.uintp]:
+    names = observations.names or leaves
+    position = {name: row for row, name in enumerate(names)}
+    if position.keys() == set(leaves):
+        return np.array([position[leaf] for leaf in leaves], np.uintp)
+    if names == tuple(map(str, range(len(leaves)))):
+        return np.arange(len(leaves), dtype=np.uintp)
+    absent = [leaf for leaf in leaves if leaf not in position]
+    if absent:
+        others = f" and {len(absent) - 1} more" * (len(absent) > 1)
+        remedy = "give a sequence for every leaf, if only of missing states"
+        raise InputError(f"data lacks the leaf {absent[0]!r}{others}; {remedy}")
+    extra = min(position.keys() - set(leaves))
+    remedy = "select the leaves with count_patterns(data, tree.leaves)"
+    raise InputError(f"data has the taxon {extra!r}, which is not a leaf of the tree; {remedy}")
+
+
+def _check_states(own: Indices, leaves: tuple[str, ...], wanted: Indices | None) -> None:
+    if wanted is not None and (own != wanted).any():
+        leaf = int(np.argmax(own != wanted))
+        raise InputError(
+            f"data has {own[leaf]} states at the leaf {leaves[leaf]!r}, where the model has "
+            f"{wanted[leaf]}; give them the same number"
+        )
+
+
+def _check_range(
+    codes: NDArray[Any], leaves: tuple[str, ...], rows: NDArray[np.uintp], leaf_states: Indices
+) -> None:
+    highest = codes.max(axis=1, initial=-1)[rows]
+    if (highest >= leaf_states).any():
+        leaf = int(np.argmax(highest >= leaf_states))
+        raise InputError(
+            f"data has the state {highest[leaf]} at the leaf {leaves[leaf]!r}; its states run "
+            f"from 0 to {leaf_states[leaf] - 1}, and -1 is missing"
+        )

@@ -1,0 +1,156 @@
+"""Transition matrices from branch lengths, and branch lengths from transition matrices."""
+
+import math
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.arguments import as_integer
+from segre._core.arrays import Floats, as_floats, first_entry
+from segre._core.errors import InputError
+from segre._core.runtime import require_memory
+from segre.discrete._nodes import Nodes
+from segre.discrete._parameters import Parameters, as_weights
+
+UNITS = ("substitutions", "changes", "paralinear")
+
+
+def as_number(value: object, name: str, *, positive: bool = False) -> float:
+    """A finite number that is not negative."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not 0 <= number < math.inf or (positive and number == 0):
+        raise InputError(
+            f"{name} is {value!r}; give a {'positive' if positive else 'non-negative'} number"
+        )
+    return number
+
+
+def gamma_rates(shape: float, n_classes: int = 4) -> Floats:
+    """The mean rates of equally likely classes of a gamma distribution of mean 1 (Yang, 1994).
+
+    Examples
+    --------
+    >>> gamma_rates(0.5).round(4).tolist()
+    [0.0334, 0.2519, 0.8203, 2.8944]
+    """
+    from scipy.special import gammainc, gammaincinv  # Slow to import.
+
+    shape = as_number(shape, "shape", positive=True)
+    n_classes = as_integer(n_classes, "n_classes", low=1, high=10**6)
+    bounds = gammaincinv(shape, np.arange(n_classes + 1) / n_classes)
+    return np.asarray(n_classes * np.diff(gammainc(shape + 1, bounds)), np.float64)
+
+
+def reversible(
+    nodes: Nodes,
+    exchangeabilities: ArrayLike,
+    frequencies: ArrayLike,
+    rates: ArrayLike | None,
+    weights: ArrayLike | None,
+) -> Parameters:
+    """The stationary process with Q[i, j] ∝ exchangeability × frequency[j], at mean rate 1."""
+    given = _nonnegative(frequencies, "frequencies")
+    pi, k = as_weights(given, len(given), "frequencies"), len(given)
+    if not pi.all():
+        raise InputError(f"{first_entry(pi, pi == 0, 'frequencies')}; give each state some weight")
+    upper = _nonnegative(exchangeabilities, "exchangeabilities")
+    if len(upper) != k * (k - 1) // 2 or not upper.any():
+        raise InputError(
+            f"exchangeabilities has {np.count_nonzero(upper)} positive entries of {len(upper)}; "
+            f"for {k} states give the {k * (k - 1) // 2} above the diagonal, not all zero"
+        )
+    speeds = np.ones(1) if rates is None else _nonnegative(rates, "rates")
+    class_weights = as_weights(weights, len(speeds), "weights")
+    times = np.multiply.outer(speeds, _lengths(nodes))
+    require_memory(3 * 8 * times.size * k * k, "this model", "use fewer rate classes")
+
+    exchange = np.zeros((k, k))
+    exchange[np.triu_indices(k, 1)] = upper / upper.max()
+    exchange += exchange.T
+    # Conjugating Q by the square roots of the frequencies makes it symmetric.
+    roots, leaving = np.sqrt(pi), exchange @ pi
+    symmetric = (exchange * np.outer(roots, roots) - np.diag(leaving)) / (pi @ leaving)
+    values, vectors = np.linalg.eigh(symmetric)
+    values[values > 1e-14 * values[0]] = 0
+    projections = np.einsum("im,jm->mij", vectors / roots[:, None], vectors * roots[:, None])
+    # expm1 keeps the relative accuracy of short branches.
+    change = np.expm1(times[..., None] * values) @ projections.reshape(k, -1)
+    matrices = np.maximum(change.reshape(*times.shape, k, k) + np.eye(k), 0)
+    matrices /= matrices.sum(axis=-1, keepdims=True)
+
+    tables = np.hstack([np.tile(pi, (len(speeds), 1)), matrices.reshape(len(speeds), -1)])
+    shapes = np.array([(1, k)] + [(k, k)] * (len(nodes) - 1), np.int64)
+    return Parameters(nodes.tree.parents, np.arange(len(nodes)), shapes, tables, class_weights)
+
+
+def _nonnegative(values: ArrayLike, name: str) -> Floats:
+    array = as_floats(values, name, finite=True)
+    if array.ndim != 1 or array.size == 0:
+        raise InputError(f"{name} has shape {array.shape}; give a list of numbers")
+    if (array < 0).any():
+        raise InputError(f"{first_entry(array, array < 0, name)}; give no negative number")
+    return array
+
+
+def _lengths(nodes: Nodes) -> Floats:
+    lengths = nodes.tree.lengths[1:]
+    if not (lengths >= 0).all():
+        edge = int(np.argmin(lengths >= 0))
+        has = "no length" if np.isnan(lengths[edge]) else f"the length {lengths[edge]:g}"
+        raise InputError(
+            f"the edge {nodes.edge(edge + 1)} has {has}; give it a length of 0 or more"
+        )
+    return lengths
+
+
+def branch_lengths(nodes: Nodes, parameters: Parameters, unit: str) -> Floats:
+    """The length above each node but the root, averaged over the classes."""
+    if unit not in UNITS:
+        raise InputError(f"unit is {unit!r}; use one of {', '.join(map(repr, UNITS))}")
+    n_states = parameters.n_states
+    if (n_states != n_states[0]).any():
+        edge = nodes.edge(int(np.argmax(n_states != n_states[0])))
+        raise InputError(f"the ends of the edge {edge} differ in their states, so it has no length")
+    if len(nodes) == 1:
+        return np.empty(0)
+    used, marginals = parameters.weights > 0, np.array(parameters.marginals())
+    above, below = marginals[nodes.parents[1:]][:, used], marginals[1:, used]
+    matrices = np.array([parameters.stack(node)[used] for node in range(1, len(nodes))])
+    with np.errstate(all="ignore"):
+        if unit == "changes":
+            lengths = 1 - np.einsum("...i,...ii->...", above, matrices)
+        elif unit == "paralinear":
+            sign, log_det = np.linalg.slogdet(matrices)
+            drift = (np.log(above) - np.log(below)).sum(axis=-1) / 2
+            lengths = np.where(
+                (sign > 0) & np.isfinite(drift), -(log_det + drift) / n_states[0], np.inf
+            )
+        else:
+            lengths = _substitutions(above, matrices)
+    return np.asarray(np.maximum(lengths, 0) @ parameters.weights[used])
+
+
+def _substitutions(above: Floats, matrices: Floats) -> Floats:
+    """Integrate the rate of change along Q = log M, as the distribution drifts from `above`."""
+    values, vectors = np.linalg.eig(matrices)
+    saturated = ((np.abs(values.imag) < 1e-12) & (values.real < 1e-15)).any(axis=-1)
+    defective = (np.linalg.cond(vectors) > 1e5) & ~saturated
+    vectors[saturated | defective] = np.eye(matrices.shape[-1])
+    logs, inverse = np.log(values.astype(complex)), np.linalg.inv(vectors)
+    mean_powers = np.where(np.abs(logs) < 1e-12, 1, np.expm1(logs) / logs)
+    occupied = np.einsum("...i,...im,...m,...mj->...j", above, vectors, mean_powers, inverse)
+    diagonal = np.einsum("...im,...m,...mi->...i", vectors, logs, inverse)
+    lengths = -(occupied * diagonal).sum(axis=-1).real
+    for index in zip(*np.nonzero(defective), strict=True):
+        lengths[index] = _substitutions_without_eigenvectors(above[index], matrices[index])
+    return np.where(saturated, np.inf, lengths)
+
+
+def _substitutions_without_eigenvectors(above: Floats, matrix: Floats) -> float:
+    from scipy.linalg import expm, logm  # Slow to import.
+
+    generator, k = np.real(logm(matrix)), len(matrix)
+    # The corner of this exponential is the integral of exp(tQ) from 0 to 1.
+    block = expm(np.block([[generator, np.eye(k)], [np.zeros((k, 2 * k))]]))
+    return float(-above @ block[:k, k:] @ np.diag(generator))
