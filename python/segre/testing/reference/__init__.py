@@ -1,5 +1,5 @@
 """Slow, obvious versions of segre's kernels, written straight from the definitions."""
 
-from segre.testing.reference import tensor
+from segre.testing.reference import markov, tensor
 
-__all__ = ["tensor"]
+__all__ = ["markov", "tensor"]
