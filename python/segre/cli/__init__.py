@@ -6,6 +6,7 @@ from segre import __version__
 from segre.cli.info import info
 from segre.cli.patterns import patterns
 from segre.cli.quartets import quartets
+from segre.cli.simulate import simulate
 from segre.cli.tree import tree
 
 __all__ = ["main"]
@@ -28,4 +29,5 @@ def main() -> None:
 main.add_command(info)
 main.add_command(patterns)
 main.add_command(quartets)
+main.add_command(simulate)
 main.add_command(tree)

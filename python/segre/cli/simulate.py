@@ -1,0 +1,152 @@
+"""`segre simulate`."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import click
+import numpy as np
+
+from segre import InputError
+from segre.cli import _options as options
+from segre.cli._job import concerning, job, say
+from segre.cli._output import counted, output, refuse_overwriting
+from segre.discrete import MarkovModel, gamma_rates
+from segre.phylo import read_tree
+from segre.phylo.patterns import spell
+
+# The options that each model needs, in the order of its constructor's arguments.
+_PARAMETERS = {
+    "jc69": (),
+    "k80": ("kappa",),
+    "k81": ("exchangeabilities",),
+    "hky": ("kappa", "frequencies"),
+    "gtr": ("exchangeabilities", "frequencies"),
+}
+
+
+class _Numbers(click.ParamType[list[float]]):
+    """Positive numbers between commas."""
+
+    name = "numbers"
+
+    def __init__(self, *lengths: int) -> None:
+        self._lengths = lengths
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> list[float]:
+        try:
+            numbers = [float(part) for part in value.split(",")]
+        except ValueError:
+            numbers = []
+        if len(numbers) not in self._lengths or not all(1e-100 < x < 1e100 for x in numbers):
+            several = f"{' or '.join(map(str, self._lengths))} positive numbers between commas"
+            wanted = "a positive number" if self._lengths == (1,) else several
+            self.fail(f"{value!r} is not {wanted}", param, ctx)
+        return numbers
+
+
+@click.command()
+@click.argument("source", metavar="TREE", type=click.Path(readable=False))
+@click.option(
+    "--sites",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=1000,
+    show_default=True,
+    help="The length of each sequence.",
+)
+@click.option(
+    "--model",
+    type=click.Choice(list(_PARAMETERS), case_sensitive=False),
+    default="jc69",
+    show_default=True,
+    help="The substitution model.",
+)
+@click.option(
+    "--kappa",
+    metavar="X",
+    type=_Numbers(1),
+    help="For k80 and hky: the rate of a transition over that of a transversion.",
+)
+@click.option(
+    "--exchangeabilities",
+    metavar="X,...",
+    type=_Numbers(3, 6),
+    help="For gtr: AC,AG,AT,CG,CT,GT. For k81: AG and CT, AT and CG, AC and GT.",
+)
+@click.option(
+    "--frequencies",
+    metavar="A,C,G,T",
+    type=_Numbers(4),
+    help="For hky and gtr; they are scaled to sum to 1.",
+)
+@click.option(
+    "--gamma",
+    metavar="SHAPE",
+    type=_Numbers(1),
+    help="Let rates vary between sites, in four classes of a gamma distribution.",
+)
+@options.seed
+@options.threads
+@options.output
+def simulate(
+    source: str,
+    sites: int,
+    model: str,
+    gamma: list[float] | None,
+    seed: int,
+    threads: int | None,
+    destination: str | None,
+    **parameters: list[float] | None,
+) -> None:
+    """Evolve DNA along a tree, and write it as FASTA.
+
+    The tree's branch lengths are expected substitutions per site.
+
+    \b
+    Example:
+      segre simulate tree.nwk --sites 5000 --model k80 --kappa 3 --gamma 0.5
+    """
+    refuse_overwriting([source], [destination])
+    arguments = _arguments(model, parameters)
+    with job(threads), output(destination) as fasta:
+        tree = read_tree(source)
+        rates = None if gamma is None else gamma_rates(gamma[0])
+        with concerning(source):
+            names = _fasta_names(tree.leaves)
+            process = getattr(MarkovModel, model)(tree, *arguments, rates=rates)
+        for name, row in zip(names, process.sample(sites, seed), strict=True):
+            fasta.write(f">{name}\n{spell([row], 'dna')[0]}\n")
+        size = f"{counted(len(names), 'sequence')} of {counted(sites, 'site')}"
+        say(f"{size} under {model.upper()}{'+G' if gamma else ''}, seed {seed}")
+
+
+def _arguments(model: str, parameters: dict[str, list[float] | None]) -> list[object]:
+    for name, value in parameters.items():
+        if (value is None) == (name in _PARAMETERS[model]):
+            fault = "needs" if value is None else "has no use for"
+            users = " and ".join(other for other, needs in _PARAMETERS.items() if name in needs)
+            raise click.UsageError(f"--model {model} {fault} --{name}, which {users} take")
+    arguments: list[object] = []
+    for name in _PARAMETERS[model]:
+        numbers = parameters[name] or []
+        if name == "frequencies":
+            arguments.append(np.divide(numbers, math.fsum(numbers)))
+        elif name == "exchangeabilities" and len(numbers) != (wanted := 6 if model == "gtr" else 3):
+            raise click.UsageError(f"--model {model} needs {wanted} --{name}, not {len(numbers)}")
+        else:
+            arguments += [numbers] if model == "gtr" else numbers
+    return arguments
+
+
+def _fasta_names(leaves: tuple[str, ...]) -> list[str]:
+    """A FASTA name ends at the first space."""
+    names = ["_".join(leaf.split()) or "_" for leaf in leaves]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} leaves would be {name!r} without spaces; rename one")
+    if tuple(names) != leaves:
+        say("Spaces in names are written as underscores.")
+    return names
