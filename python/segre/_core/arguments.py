@@ -1,6 +1,7 @@
 """Checks of scalar arguments."""
 
 import operator
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,13 @@ def as_integer(value: Any, name: str, *, low: int, high: int | None = None) -> i
         shown = repr(value) if number is None else number
         raise InputError(f"{name} is {shown}; give a whole number {bounds}")
     return number
+
+
+def as_list(one_or_several: object) -> list[Any]:
+    """The items of an iterable; a string or any other lone value is one item."""
+    if isinstance(one_or_several, Iterable) and not isinstance(one_or_several, str):
+        return list(one_or_several)
+    return [one_or_several]
 
 
 def as_generator(rng: RandomState) -> "np.random.Generator":

@@ -104,7 +104,7 @@ def tree(
         if report_path != "-" or destination not in (None, "-"):
             print(result.tree.to_newick(), file=tree_file, flush=True)
         if report_file:
-            settings = {
+            settings: dict[str, object] = {
                 "alignment": source,
                 "species": species,
                 "outgroup": rooting,

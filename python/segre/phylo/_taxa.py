@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from typing import TypeAlias
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, as_list
 from segre._core.errors import InputError
 
 Taxa: TypeAlias = Iterable[str | int]
@@ -36,8 +36,7 @@ class TaxonIndex:
 
     def positions(self, taxa: Taxa, argument: str) -> list[int]:
         """The positions of distinct taxa, in the order given; a set's are ascending."""
-        listed = list(taxa) if isinstance(taxa, Iterable) and not isinstance(taxa, str) else [taxa]
-        positions = [self._position(taxon, argument) for taxon in listed]
+        positions = [self._position(taxon, argument) for taxon in as_list(taxa)]
         if len(set(positions)) < len(positions):
             repeated = self._names[Counter(positions).most_common(1)[0][0]]
             raise InputError(f"{argument} holds {repeated!r} more than once; give each taxon once")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from segre._core.arguments import RandomState, as_integer, draw_seed
+from segre._core.arguments import RandomState, as_integer, as_list, draw_seed
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._native import phylo as native
@@ -129,8 +129,7 @@ def _outgroup_tips(
     """Checked before the search, so that a slip of the pen costs no time."""
     if outgroup is None:
         return []
-    several = isinstance(outgroup, Iterable) and not isinstance(outgroup, str)
-    given = list(outgroup) if several else [outgroup]
+    given = as_list(outgroup)
     named = [name if name in tips.names else species.get(str(name), name) for name in given]
     index = TaxonIndex(tips.names)
     chosen = {index.positions([name], "the outgroup")[0]: None for name in named}

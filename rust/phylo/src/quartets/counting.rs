@@ -81,7 +81,7 @@ impl<T: Count> Line<T> {
     }
 
     #[inline(always)]
-    fn subtract(&mut self, other: Self) {
+    fn subtract(&mut self, other: &Self) {
         for lane in 0..WIDTH {
             self.0[lane] = self.0[lane].minus(other.0[lane]);
         }
@@ -141,6 +141,8 @@ struct Pass<T> {
     rows: Vec<Line<T>>,
     /// All zero between passes, but for the padding bin.
     bins: Vec<Line<T>>,
+    /// The sums of the rows by the codes of the latest triple's first two taxa.
+    pair: Vec<Line<T>>,
     /// For each code, its states and their sixths.
     states: Vec<Vec<(usize, f64)>>,
 }
@@ -150,7 +152,7 @@ impl<T: Count> Pass<T> {
         let states_of = |shares: &[u16; 4]| {
             (0..4).filter(|&s| shares[s] > 0).map(|s| (s, shares[s].into())).collect()
         };
-        Self { rows: vec![], bins: vec![], states: layout.shares.iter().map(states_of).collect() }
+        Self { rows: vec![], bins: vec![], pair: vec![], states: layout.shares.iter().map(states_of).collect() }
     }
 
     #[inline(always)]
@@ -165,30 +167,44 @@ impl<T: Count> Pass<T> {
         let radix = self.states.len();
         self.bins.resize(radix.pow(3) + 1, Line::zero());
         let total = self.build_rows(layout, segment, fourths);
-        for (&[a, b, c], table) in triples.iter().zip(tables) {
-            let triple = [layout.row(a, segment), layout.row(b, segment), layout.row(c, segment)];
-            let [a, b, c] = triple;
-            let deviating = |word: usize| a.deviating[word] | b.deviating[word] | c.deviating[word];
+        let mut counted_pair = None;
+        for (&[first, second, third], table) in triples.iter().zip(tables) {
+            let [a, b, c] = [layout.row(first, segment), layout.row(second, segment), layout.row(third, segment)];
             let present = |word: usize| a.present[word] & b.present[word] & c.present[word];
             let mut extra_visits = 0;
-            for word in 0..a.codes.len() {
-                extra_visits +=
-                    present(word).count_ones() as i32 - deviating(word).count_ones() as i32;
+            for (word, deviating) in c.deviating.iter().enumerate() {
+                extra_visits += present(word).count_ones() as i32 - deviating.count_ones() as i32;
             }
             // Where much is missing it is quicker to visit all that is not. Floats always are,
             // because subtraction would leave rounding error in place of zeros.
-            match layout.segments[segment].consensus.filter(|_| extra_visits > 0) {
+            let consensus = layout.segments[segment].consensus.filter(|_| extra_visits > 0);
+            match consensus {
                 Some(state) => {
-                    self.scatter(triple, deviating);
-                    let unvisited = self.drain(triple, total, table);
-                    self.spread([state.into(); 3], &unvisited, table);
+                    if counted_pair.replace([first, second]) != Some([first, second]) {
+                        self.count_pair(a, b, state.into(), total);
+                    }
+                    self.scatter([a, b, c], |word| c.deviating[word]);
                 }
-                None => {
-                    self.scatter(triple, present);
-                    self.drain(triple, total, table);
-                }
+                None => self.scatter([a, b, c], present),
+            }
+            self.drain([a, b, c], consensus, table);
+        }
+    }
+
+    /// Sum the rows by the codes of two taxa, visiting only the sites where one deviates.
+    #[inline(always)]
+    fn count_pair(&mut self, a: Row, b: Row, consensus: usize, mut total: Line<T>) {
+        let radix = self.states.len();
+        self.scatter([a, b, b], |word| a.deviating[word] | b.deviating[word]);
+        self.pair.resize(radix * radix, Line::zero());
+        for a in ones(a.code_set.into()) {
+            for b in ones(b.code_set.into()) {
+                let bin = &mut self.bins[(a * radix + b) * radix + b];
+                total.subtract(bin);
+                self.pair[a * radix + b] = std::mem::replace(bin, Line::zero());
             }
         }
+        self.pair[consensus * radix + consensus] = total;
     }
 
     /// Returns the sum of the rows.
@@ -245,37 +261,48 @@ impl<T: Count> Pass<T> {
         }
     }
 
-    /// Empty the bins into the table, and return what is left of `total` without them.
+    /// Empty the bins into the table. If the third taxon's `consensus` sites were not visited, they
+    /// are what its others leave of the pair's sums.
     #[inline(always)]
-    fn drain(&mut self, triple: [Row; 3], mut total: Line<T>, table: &mut Tables) -> Line<T> {
+    fn drain(&mut self, triple: [Row; 3], consensus: Option<u8>, table: &mut Tables) {
         let radix = self.states.len();
+        let third_codes = u64::from(triple[2].code_set) | consensus.map_or(0, |state| 1 << state);
         for a in ones(triple[0].code_set.into()) {
             for b in ones(triple[1].code_set.into()) {
-                for c in ones(triple[2].code_set.into()) {
-                    let bin = &mut self.bins[(a * radix + b) * radix + c];
-                    if !bin.is_zero() {
-                        let sum = std::mem::replace(bin, Line::zero());
-                        total.subtract(sum);
-                        self.spread([a, b, c], &sum, table);
+                let bins = &mut self.bins[(a * radix + b) * radix..][..radix];
+                if let Some(state) = consensus {
+                    let mut rest = self.pair[a * radix + b];
+                    if rest.is_zero() {
+                        continue;
+                    }
+                    ones(third_codes).for_each(|c| rest.subtract(&bins[c]));
+                    bins[usize::from(state)] = rest;
+                }
+                for c in ones(third_codes) {
+                    if !bins[c].is_zero() {
+                        let states = [&self.states[a], &self.states[b], &self.states[c]];
+                        spread(states, &bins[c], table);
+                        bins[c] = Line::zero();
                     }
                 }
             }
         }
-        total
     }
+}
 
-    /// Share a bin's sum among the states of its three codes.
-    #[inline(always)]
-    fn spread(&self, [a, b, c]: [usize; 3], sum: &Line<T>, table: &mut Tables) {
-        let mut sums = [0.0; WIDTH];
-        sums.iter_mut().zip(sum.0).for_each(|(wide, narrow)| *wide = narrow.into());
-        for &(a, a_share) in &self.states[a] {
-            for &(b, b_share) in &self.states[b] {
-                for &(c, c_share) in &self.states[c] {
-                    let share = a_share * b_share * c_share;
-                    for (cell, sum) in table[16 * a + 4 * b + c].iter_mut().zip(&sums) {
-                        *cell += share * sum;
-                    }
+/// Share a bin's sum among the states of its three codes.
+#[inline(always)]
+fn spread<T: Count>([a, b, c]: [&Vec<(usize, f64)>; 3], sum: &Line<T>, table: &mut Tables) {
+    // Hidden from the optimiser, which would otherwise unpack the line from registers bit by bit.
+    let sum = std::hint::black_box(sum);
+    let mut sums = [0.0; WIDTH];
+    sums.iter_mut().zip(&sum.0).for_each(|(wide, &narrow)| *wide = narrow.into());
+    for &(a, a_share) in a {
+        for &(b, b_share) in b {
+            for &(c, c_share) in c {
+                let share = a_share * b_share * c_share;
+                for (cell, sum) in table[16 * a + 4 * b + c].iter_mut().zip(&sums) {
+                    *cell += share * sum;
                 }
             }
         }

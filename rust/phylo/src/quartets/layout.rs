@@ -1,7 +1,7 @@
 //! Patterns of up to four states, rearranged for the counting kernel.
 //!
-//! Patterns are sorted into segments that share their commonest state. Most triples of taxa have
-//! that state at most patterns, and the kernel visits only the others.
+//! Patterns are sorted into segments that share their commonest state. A taxon has that state at
+//! most patterns, and the kernel visits only the others.
 
 use std::ops::Range;
 

@@ -64,7 +64,7 @@ impl WithSimd for Job<'_> {
         // the first-level cache while it is reduced, and more for the chain of divisions after.
         match S::F64_LANES {
             8 => self.run::<S, 1, 2>(simd),
-            _ => self.run::<S, 2, 4>(simd),
+            _ => self.run::<S, 2, 2>(simd),
         }
     }
 }
