@@ -15,6 +15,7 @@ Indices: TypeAlias = NDArray[np.int64]
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
 MAX_AXES = 64  # NumPy's limit
+_HUGE_PAGE = 1 << 21
 
 
 def as_real(values: ArrayLike, name: str) -> NDArray[Any]:
@@ -72,10 +73,16 @@ def first_entry(array: NDArray[Any], wrong: NDArray[np.bool_], name: str) -> str
 
 def allocate(shape: Sequence[int], what: str, remedy: str) -> Floats:
     """An uninitialised result, if it fits. NumPy allocates it because it asks for huge pages."""
-    require_memory(8 * math.prod(shape), what, remedy)
+    size = math.prod(shape)
+    require_memory(8 * size, what, remedy)
     if len(shape) > MAX_AXES:
         raise InputError(f"{what} has {len(shape)} axes, and NumPy allows {MAX_AXES}; {remedy}")
-    return np.empty(shape)
+    if 8 * size < 16 * _HUGE_PAGE:
+        return np.empty(shape)
+    # Starting on a huge page, it needs no small ones and no vector store straddles a cache line.
+    padded = np.empty(size + _HUGE_PAGE // 8)
+    start = -padded.ctypes.data % _HUGE_PAGE // 8
+    return padded[start : start + size].reshape(shape)
 
 
 def frozen(array: _Array) -> _Array:

@@ -8,12 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arrays import Floats, Indices, as_floats, first_entry
+from segre._core.arrays import Floats, Indices, allocate, as_floats, first_entry
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
 from segre._native import tree as native
-from segre.tensor._layout import allocate_aligned
 
 # Wide enough for probabilities that were computed in float32.
 _SUM_TOLERANCE = 1e-6
@@ -91,7 +90,7 @@ class Parameters(FrozenArrays):
         return self.pack(self.parents, stacks, self.weights, range(len(stacks)))
 
     def tensor(self, nodes: list[int], what: str, remedy: str) -> Floats:
-        out = allocate_aligned(self.n_states[nodes].tolist(), what, remedy)
+        out = allocate(self.n_states[nodes].tolist(), what, remedy)
         native.joint_tensor(runtime(), self.arrays, nodes, out.reshape(-1))
         return out
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segre._core.arguments import as_integer
-from segre._core.arrays import Floats, as_real
+from segre._core.arrays import Floats, allocate, as_real
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._native import tensor as native
 from segre.tensor._axes import Axes, as_axes, other_axes
-from segre.tensor._layout import allocate_aligned, permuted, strided
+from segre.tensor._layout import permuted, strided
 
 # Up to this many entries, NumPy finishes a sum in less time than it takes to call the kernel.
 SMALL_SUM = 1024
@@ -42,7 +42,7 @@ def marginal(t: ArrayLike, keep: Axes) -> Floats:
         formula = f"{_LABELS[: tensor.ndim]}->{''.join([_LABELS[axis] for axis in kept])}"
         sums = np.einsum(formula, tensor.astype(np.float64, copy=False))
         return np.asarray(sums, np.float64, order="C")
-    out = allocate_aligned(shape, "the marginal", "keep fewer axes")
+    out = allocate(shape, "the marginal", "keep fewer axes")
     native.marginal(runtime(), strided(tensor, "t"), kept, out.reshape(-1))
     return out
 

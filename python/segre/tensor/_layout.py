@@ -1,6 +1,5 @@
 """Handing arrays of any layout to the kernels, without a copy where they hold float64."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,20 +13,6 @@ from segre._native import tensor as native
 
 # Up to this many entries, NumPy finishes a copy in less time than it takes to call a kernel.
 SMALL_COPY = 16384
-_HUGE_PAGE = 1 << 21
-
-
-def allocate_aligned(shape: Sequence[int], what: str, remedy: str) -> Floats:
-    """As `allocate`, but a large result starts on a huge page.
-
-    Its first megabytes then need no small pages, and vector stores straddle no cache lines.
-    """
-    size = math.prod(shape)
-    if 8 * size < 16 * _HUGE_PAGE:
-        return allocate(shape, what, remedy)
-    padded = allocate([size + _HUGE_PAGE // 8], what, remedy)
-    start = -padded.ctypes.data % _HUGE_PAGE // 8
-    return padded[start : start + size].reshape(shape)
 
 
 def strided(array: NDArray[Any], name: str) -> tuple[Floats, int, Sequence[int], Sequence[int]]:
@@ -49,6 +34,6 @@ def permuted(array: NDArray[Any], name: str, order: list[int], shape: Sequence[i
     """A new array of `shape` that holds the entries of ``array.transpose(order)``."""
     if array.size <= SMALL_COPY:
         return array.transpose(order).astype(np.float64, order="C").reshape(shape)
-    out = allocate_aligned(shape, f"a rearranged copy of {name}", "sum out some axes first")
+    out = allocate(shape, f"a rearranged copy of {name}", "sum out some axes first")
     native.permute(runtime(), strided(array, name), order, out.reshape(-1))
     return out

@@ -10,7 +10,7 @@ from segre._core.arrays import Floats, allocate, as_floats, as_real
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
 from segre._native import tensor as native
-from segre.tensor._layout import allocate_aligned, permuted
+from segre.tensor._layout import permuted
 
 # Neighbouring axes share one pass over memory while their joint states fit in the cache.
 _PASS_STATES = 512
@@ -58,7 +58,7 @@ def multilinear(t: ArrayLike, matrices: Iterable[ArrayLike | None]) -> Floats:
     require_memory(8 * math.prod(shape), _WHAT, _REMEDY)
     for axes in _passes(factors, tensor.shape, shape):
         before, after = tensor.shape[: axes.start], tensor.shape[axes.stop :]
-        out = allocate_aligned([*before, *shape[axes.start : axes.stop], *after], _WHAT, _REMEDY)
+        out = allocate([*before, *shape[axes.start : axes.stop], *after], _WHAT, _REMEDY)
         outer, inner, first = math.prod(before), math.prod(after), factors[axes.start]
         if len(axes) > 1 or (1 < inner < _LONG_ROW and max(first.shape) <= SMALL_MATRIX):
             modes = [factors.get(axis, shape[axis]) for axis in axes]

@@ -88,11 +88,14 @@ impl Frequent {
     fn sift<'a>(&mut self, keys: &[u32], bytes: &[u8], others: &'a mut [u32]) -> &'a [u32] {
         let ((runs, rest), mut n_others) = (keys.as_chunks::<64>(), 0);
         for (count, &frequent) in self.counts.iter_mut().zip(&self.keys) {
-            *count += runs.as_flattened().iter().map(|&key| u32::from(key == frequent)).sum::<u32>();
+            *count +=
+                runs.as_flattened().iter().map(|&key| u32::from(key == frequent)).sum::<u32>();
         }
         let [a, b, c, d] = self.keys;
         for run in runs {
-            let is_other = |site: usize| (run[site] != a) & (run[site] != b) & (run[site] != c) & (run[site] != d);
+            let is_other = |site: usize| {
+                (run[site] != a) & (run[site] != b) & (run[site] != c) & (run[site] != d)
+            };
             for site in ones(bits_where(is_other)) {
                 prefetch(bytes, run[site] as usize);
                 others[n_others] = run[site];

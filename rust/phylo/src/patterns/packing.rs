@@ -75,7 +75,7 @@ impl Columns<'_> {
         ctx: &Context,
         mut visit: impl FnMut(Range<usize>, &[u32]) -> Result<()>,
     ) -> Result<()> {
-        let length = (BLOCK_WORDS / self.packing.n_words()).clamp(256, 4096);
+        let length = (BLOCK_WORDS / self.packing.n_words()).clamp(256, 8192);
         let (mut bytes, mut block) = (Default::default(), Vec::new());
         for start in (0..self.n_sites).step_by(length) {
             ctx.check()?;

@@ -152,7 +152,12 @@ impl<T: Count> Pass<T> {
         let states_of = |shares: &[u16; 4]| {
             (0..4).filter(|&s| shares[s] > 0).map(|s| (s, shares[s].into())).collect()
         };
-        Self { rows: vec![], bins: vec![], pair: vec![], states: layout.shares.iter().map(states_of).collect() }
+        Self {
+            rows: vec![],
+            bins: vec![],
+            pair: vec![],
+            states: layout.shares.iter().map(states_of).collect(),
+        }
     }
 
     #[inline(always)]
@@ -169,7 +174,11 @@ impl<T: Count> Pass<T> {
         let total = self.build_rows(layout, segment, fourths);
         let mut counted_pair = None;
         for (&[first, second, third], table) in triples.iter().zip(tables) {
-            let [a, b, c] = [layout.row(first, segment), layout.row(second, segment), layout.row(third, segment)];
+            let [a, b, c] = [
+                layout.row(first, segment),
+                layout.row(second, segment),
+                layout.row(third, segment),
+            ];
             let present = |word: usize| a.present[word] & b.present[word] & c.present[word];
             let mut extra_visits = 0;
             for (word, deviating) in c.deviating.iter().enumerate() {
