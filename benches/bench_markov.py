@@ -110,7 +110,8 @@ def bench_likelihood() -> Iterator[Figure]:
         baseline = partial(numpy_pruning, model, data.patterns, data.counts)
         (ours, theirs), answers = race(partial(model.log_likelihood, data), baseline)
         require_agreement(*answers)
-        limit = peak_fma(2 * k * k * (2 * n_leaves - 2) * n_classes * len(data.counts))
+        # Only inner edges need a matrix product: a leaf's message can be looked up.
+        limit = peak_fma(2 * k * k * (n_leaves - 2) * n_classes * len(data.counts))
         name = f"likelihood {n_leaves}×{len(data.counts)}, {n_classes}×{k} states"
         yield Figure(name, ours, ("NumPy", theirs), limit)
 

@@ -36,6 +36,12 @@ def test_rescaling_agrees_with_logarithms(simd_level, shape):
     assert_allclose(model.posteriors(sites, ["t0"])["t0"].sum(axis=1), 1)
 
 
+def test_many_states_with_some_missing(simd_level):
+    model = MarkovModel.random(balanced(300, 1), 20, hidden_states=11, rng=0)
+    sites = np.random.default_rng(0).integers(-1, 20, size=(300, 37))
+    assert_allclose(model.site_log_likelihoods(sites), reference.site_log_likelihoods(model, sites))
+
+
 def test_a_caterpillar_of_100000_leaves():
     model = MarkovModel.jc69(caterpillar(100_000, 1e-5))
     first, last = model.tree.leaves[0], model.tree.leaves[-1]

@@ -53,8 +53,23 @@ impl Evidence<'_> {
         Ok(())
     }
 
-    /// Set `vector` to a leaf's evidence at `patterns`; spare lanes are missing. Returns whether
-    /// any emission was used.
+    /// A leaf's codes at `patterns`; spare lanes are missing.
+    #[inline(always)]
+    pub(super) fn lane_codes<A: Arithmetic>(
+        &self,
+        leaf: usize,
+        patterns: &std::ops::Range<usize>,
+    ) -> [i32; MOST_LANES] {
+        let start = self.rows[leaf] * self.n_patterns + patterns.start;
+        let mut codes = [-1; MOST_LANES];
+        match self.codes {
+            Codes::Narrow(all) => widen(&all[start..], patterns.len(), &mut codes[..A::LANES]),
+            Codes::Wide(all) => widen(&all[start..], patterns.len(), &mut codes[..A::LANES]),
+        }
+        codes
+    }
+
+    /// Set `vector` to a leaf's evidence at `patterns`. Returns whether any emission was used.
     #[inline(always)]
     pub(super) fn load<A: Arithmetic>(
         &self,
@@ -63,13 +78,7 @@ impl Evidence<'_> {
         patterns: &std::ops::Range<usize>,
         vector: &mut [A::Value],
     ) -> bool {
-        let start = self.rows[leaf] * self.n_patterns + patterns.start;
-        let mut codes = [-1; MOST_LANES];
-        let codes = &mut codes[..A::LANES];
-        match self.codes {
-            Codes::Narrow(all) => widen(&all[start..], patterns.len(), codes),
-            Codes::Wide(all) => widen(&all[start..], patterns.len(), codes),
-        }
+        let codes = &self.lane_codes::<A>(leaf, patterns)[..A::LANES];
         arithmetic.indicators(codes, vector);
         let n_definite = self.n_definite.min(i32::MAX as usize) as i32;
         let any_emission = codes.iter().fold(false, |any, &code| any | (code >= n_definite));

@@ -175,9 +175,16 @@ impl Factor {
             if right.entries.len() > 1 << 12 {
                 ctx.check()?;
             }
-            for (scale, source) in row.iter().zip(right.entries.chunks(right.columns)) {
-                out.iter_mut().zip(source).for_each(|(sum, entry)| *sum += scale * entry);
-            }
+            ctx.simd().vectorize(
+                #[inline(always)]
+                || {
+                    for (scale, source) in row.iter().zip(right.entries.chunks(right.columns)) {
+                        for (sum, entry) in out.iter_mut().zip(source) {
+                            *sum += scale * entry;
+                        }
+                    }
+                },
+            );
         }
         Ok(product)
     }

@@ -14,6 +14,8 @@ use super::wide::Wide;
 
 /// Multiply-adds in a task: long enough to be worth a thread, short enough to cancel.
 const TASK_WORK: usize = 1 << 21;
+/// With fewer states at a leaf, multiplying by indicators beats looking entries up lane by lane.
+const FEWEST_TO_LOOK_UP: usize = 9;
 /// Past this much storage a thread, patterns go one at a time.
 const MOST_PACKED_BYTES: usize = 1 << 29;
 
@@ -230,6 +232,9 @@ impl<A: Arithmetic> Upward<'_, A> {
     #[inline(always)]
     fn step<Q: Query>(&mut self, step: &Step, rows: usize, columns: usize) -> bool {
         let a = self.arithmetic;
+        if columns >= FEWEST_TO_LOOK_UP && !Q::MAXIMISE && self.look_up(step) {
+            return self.settle(step, rows);
+        }
         let [own, above] =
             both_ends(self.vectors, step.own..step.own + columns, step.above..step.above + rows);
         let (own, above) = (&mut own[..columns], &mut above[..rows]);
@@ -245,6 +250,41 @@ impl<A: Arithmetic> Upward<'_, A> {
             let message = if Q::MAXIMISE { a.max_product(row, own) } else { a.dot(row, own) };
             *value = if step.first_child { message } else { a.mul(*value, message) };
         }
-        (step.first_child && !step.last_child) || a.rescale(above, &mut self.exponents)
+        self.settle(step, rows)
+    }
+
+    /// The message of a leaf without emissions is a column of its matrix, or ones if it is missing.
+    /// Returns false, having done nothing, for any other node.
+    #[inline(always)]
+    fn look_up(&mut self, step: &Step) -> bool {
+        let Some(leaf) = step.leaf else { return false };
+        let (a, columns) = (self.arithmetic, step.edge.columns);
+        let codes = self.evidence.lane_codes::<A>(leaf, self.patterns);
+        let limit = columns.min(self.evidence.n_definite) as i64;
+        if codes[..A::LANES].iter().any(|&code| i64::from(code) >= limit) {
+            return false;
+        }
+        let (mut missing, mut states) = (a.splat(0.0), [0; MOST_LANES]);
+        for lane in 0..A::LANES {
+            A::set(&mut missing, lane, f64::from(codes[lane] < 0));
+            states[lane] = codes[lane].max(0) as usize;
+        }
+        let rows = self.table[step.edge.range()].chunks_exact(columns);
+        for (value, row) in self.vectors[step.above..].iter_mut().zip(rows) {
+            let mut message = missing;
+            for (lane, &state) in states[..A::LANES].iter().enumerate() {
+                A::set(&mut message, lane, row[state]);
+            }
+            let message = a.max(message, missing);
+            *value = if step.first_child { message } else { a.mul(*value, message) };
+        }
+        true
+    }
+
+    /// Rescale the parent's vector, unless it is one message that another is about to join.
+    #[inline(always)]
+    fn settle(&mut self, step: &Step, rows: usize) -> bool {
+        (step.first_child && !step.last_child)
+            || self.arithmetic.rescale(&mut self.vectors[step.above..][..rows], &mut self.exponents)
     }
 }

@@ -176,21 +176,45 @@ impl Tile<'_> {
                 }
                 continue;
             }
-            for vector in 0..run.div_ceil(lanes) {
+            // Four sums at a time hide the latency of a multiply-add.
+            let (block, operands) = (4 * lanes, (a, b, rank, run));
+            for at in (0..run / block).map(|index| index * block) {
+                store::<S, 4>(sums::<S, BROADCAST, 4>(simd, operands, at), out, at);
+            }
+            for vector in run / block * 4..run.div_ceil(lanes) {
                 // A last, partial vector overlaps the one before.
                 let at = (vector * lanes).min(run - lanes);
-                let mut sum = simd.splat_f64s(0.0);
-                for (a, b) in a.chunks_exact(width).zip(b.chunks_exact(run)) {
-                    let a = if BROADCAST { simd.splat_f64s(a[0]) } else { load::<S>(a, at) };
-                    sum = simd.mul_add_e_f64s(a, load::<S>(b, at), sum);
-                }
-                S::as_mut_simd_f64s(&mut out[at..at + lanes]).0[0] = sum;
+                store::<S, 1>(sums::<S, BROADCAST, 1>(simd, operands, at), out, at);
             }
         }
     }
 }
 
+/// `N` vectors of a run, from `at` on.
 #[inline(always)]
-fn load<S: Simd>(row: &[f64], at: usize) -> S::f64s {
-    S::as_simd_f64s(&row[at..at + S::F64_LANES]).0[0]
+fn sums<S: Simd, const BROADCAST: bool, const N: usize>(
+    simd: S,
+    (a, b, rank, run): (&[f64], &[f64], usize, usize),
+    at: usize,
+) -> [S::f64s; N] {
+    let mut sums = [simd.splat_f64s(0.0); N];
+    for state in 0..rank {
+        let start = state * run + at;
+        let a = if BROADCAST { [simd.splat_f64s(a[state]); N] } else { load::<S, N>(a, start) };
+        let b = load::<S, N>(b, start);
+        for i in 0..N {
+            sums[i] = simd.mul_add_e_f64s(a[i], b[i], sums[i]);
+        }
+    }
+    sums
+}
+
+#[inline(always)]
+fn load<S: Simd, const N: usize>(row: &[f64], at: usize) -> [S::f64s; N] {
+    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&row[at..at + N * S::F64_LANES]))
+}
+
+#[inline(always)]
+fn store<S: Simd, const N: usize>(vectors: [S::f64s; N], row: &mut [f64], at: usize) {
+    row[at..at + N * S::F64_LANES].copy_from_slice(bytemuck::cast_slice(&vectors));
 }
