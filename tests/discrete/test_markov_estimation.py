@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import segre
-from segre.discrete import MarkovModel, fit_markov_model, recover_markov_model
+from segre.discrete import MarkovModel, em, fit_markov_model, recover_markov_model
 from segre.phylo import PatternCounts, Tree
 from segre.testing.strategies import markov_models, trees
 
@@ -85,6 +85,13 @@ def test_em_never_lowers_the_likelihood(model):
     assert (np.diff(fit.history) >= 0).all()
     assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(sites), abs=1e-9)
     assert fit.model.tensor().sum() == pytest.approx(1)
+
+    # The fit discards a worse iteration, so plain steps are checked without that guard.
+    parameters, previous = model._parameters, -np.inf
+    for _ in range(10):
+        _, log_likelihood, parameters = em._step(parameters, model._evidence(sites))
+        assert log_likelihood >= previous - 1e-9
+        previous = log_likelihood
 
 
 def test_em_starts_from_the_spectral_estimate_and_improves_it():

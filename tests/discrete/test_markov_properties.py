@@ -56,6 +56,15 @@ def test_rerooting_changes_nothing(model, data):
     assert_allclose(moved.tensor([moved.nodes[0]]), model.tensor([node]), rtol=1e-11)
 
 
+@pytest.mark.parametrize("newick", ["a;", "((a)u)r;", "(((a,b)v)u)r;"])
+def test_rerooting_a_tree_with_a_stem(newick):
+    model = MarkovModel.random(Tree.from_newick(newick), rng=0)
+    for node in model.nodes:
+        moved = model.rerooted(node)
+        assert sorted(moved.tree.leaves) == sorted(model.tree.leaves)
+        assert_allclose(moved.tensor(model.tree.leaves), model.tensor())
+
+
 @given(markov_models(trees(min_leaves=4, max_leaves=6), well_conditioned=True), st.data())
 def test_only_the_splits_of_the_tree_have_low_rank(model, data):
     leaves = model.tree.leaves

@@ -99,10 +99,10 @@ def as_evidence(data: Data, leaves: tuple[str, ...], leaf_states: Indices | None
         own = np.full(len(leaves), observations.n_states)
         # Numbered states may be fewer at some leaves; letters may not.
         numbered = observations.ambiguities.size == 0
-        if leaf_states is not None and numbered:
-            _check_range(observations.codes, leaves, rows, leaf_states)
-        else:
+        if not numbered:
             _check_states(own, leaves, leaf_states)
+        elif leaf_states is not None and leaf_states.min() < observations.n_states:
+            _check_range(observations.codes, leaves, rows, leaf_states)
         return Evidence(observations, rows, own if leaf_states is None else leaf_states)
 
     if isinstance(data, str) or hasattr(data, "__fspath__"):

@@ -1,5 +1,6 @@
 """The numbers of a Markov model, in the form that the kernels take."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from segre._core.arrays import Floats, Indices, allocate, as_floats, first_entry
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
-from segre._core.runtime import runtime
+from segre._core.runtime import require_memory, runtime
 from segre._native import tree as native
 
 # Wide enough for probabilities that were computed in float32.
@@ -90,7 +91,10 @@ class Parameters(FrozenArrays):
         return self.pack(self.parents, stacks, self.weights, range(len(stacks)))
 
     def tensor(self, nodes: list[int], what: str, remedy: str) -> Floats:
-        out = allocate(self.n_states[nodes].tolist(), what, remedy)
+        shape = self.n_states[nodes].tolist()
+        # In floats first: an exact product of 100,000 sizes would take a second.
+        require_memory(int(min(8 * math.prod(map(float, shape)), 1e308)), what, remedy)
+        out = allocate(shape, what, remedy)
         native.joint_tensor(runtime(), self.arrays, nodes, out.reshape(-1))
         return out
 
@@ -126,7 +130,9 @@ def checked(
 
 
 def _as_matrix(values: ArrayLike, node: int, describe: Callable[[int], str]) -> Floats:
-    array = as_floats(values, describe(node))
+    # Naming every edge in advance would double the time for a large tree.
+    is_ready = type(values) is np.ndarray and values.dtype == np.float64
+    array = np.asarray(values) if is_ready else as_floats(values, describe(node))
     if array.ndim != (2 if node else 1) or array.size == 0:
         wanted = "a matrix M[parent, child]" if node else "one probability for each state"
         raise InputError(f"{describe(node)} has shape {array.shape}; give {wanted}")

@@ -43,7 +43,7 @@ def random_parameters(
     leaf_states: Indices,
     hidden_states: StateCounts | None,
     diagonals: Sequence[float],
-    rng: np.random.Generator,
+    rng: "np.random.Generator",
 ) -> Parameters:
     """One equally likely class for each share of the identity in `diagonals`."""
     n_states, parents = node_states(nodes, leaf_states, hidden_states), nodes.tree.parents

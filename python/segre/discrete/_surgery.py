@@ -45,8 +45,8 @@ def rerooted(nodes: Nodes, parameters: Parameters, root: int) -> tuple[Tree, Par
 
     # What lay above the first fork now leads to no leaf.
     leaves = nodes.count_below(nodes.leaves)
-    on_old_stem = {node for node in nodes.inner if leaves[node] == leaves[0]}
-    dangling = {node for node in on_old_stem if node < min(root, max(on_old_stem))}
+    first_fork = leaves.count(leaves[0]) - 1
+    dangling = range(min(root, first_fork))
     order = [node for node in preorder(parents) if node not in dangling]
     position = {-1: -1} | {node: index for index, node in enumerate(order)}
     new_tree = Tree(

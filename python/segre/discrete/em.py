@@ -127,7 +127,7 @@ def _starts(
     evidence: Evidence,
     hidden_states: StateCounts | None,
     n_classes: int,
-    rng: np.random.Generator,
+    rng: "np.random.Generator",
 ) -> dict[str, Parameters]:
     # Classes begin at different speeds, which is the commonest way for them to differ.
     diagonals = [0.7] if n_classes == 1 else np.linspace(0.95, 0.5, n_classes).tolist()
