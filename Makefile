@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export PYO3_PYTHON := $(BIN)/python
 export VIRTUAL_ENV := $(VENV)
 
-.PHONY: demo build test lint format bench
+.PHONY: demo build test test-install lint format bench
 
 demo: build
 	$(BIN)/segre tree examples/primates.nex --outgroup Tarsius_syrichta,Lemur_catta
@@ -22,6 +22,9 @@ build: $(VENV)/installed
 test: build
 	cargo test --workspace --exclude segre-bindings --locked --quiet
 	$(BIN)/pytest -q
+
+test-install: build
+	tests/install.sh $(BIN)
 
 lint: build
 	cargo fmt --all --check

@@ -1,10 +1,12 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 from segre._native.runtime import simd_levels
+from segre.graphs import Tree
 
 settings.register_profile(
     "quick",
@@ -39,3 +41,24 @@ def reference_data():
 @pytest.fixture(scope="session")
 def primates():
     return Path(__file__).parents[1] / "examples" / "primates.nex"
+
+
+@pytest.fixture(scope="session")
+def evolve():
+    """Makes a random tree on taxa "0", "1", ... and states that change now and then along it."""
+
+    def tree_and_states(n_taxa, n_sites, seed=0, change=0.06):
+        rng = np.random.default_rng(seed)
+        parents, tips = [-1], {0: rng.integers(4, size=n_sites, dtype=np.uint8)}
+        while len(tips) < n_taxa:
+            node = rng.choice(list(tips))
+            states = tips.pop(node)
+            for _ in range(2):
+                new = rng.integers(4, size=n_sites, dtype=np.uint8)
+                tips[len(parents)] = np.where(rng.random(n_sites) < change, new, states)
+                parents.append(node)
+        rows = rng.permutation(list(tips)).tolist()
+        names = [str(rows.index(node)) if node in tips else None for node in range(len(parents))]
+        return Tree(parents, names), np.array([tips[node] for node in rows])
+
+    return tree_and_states

@@ -1,6 +1,7 @@
 """Hypothesis strategies for the objects of algebraic statistics."""
 
 from segre.testing.strategies.markov import markov_models, stochastic_matrices
+from segre.testing.strategies.sequences import alignments, state_arrays
 from segre.testing.strategies.tensors import (
     axis_lists,
     distributions,
@@ -11,10 +12,12 @@ from segre.testing.strategies.tensors import (
 from segre.testing.strategies.trees import trees
 
 __all__ = [
+    "alignments",
     "axis_lists",
     "distributions",
     "layouts",
     "markov_models",
+    "state_arrays",
     "stochastic_matrices",
     "tensor_shapes",
     "tensors",

@@ -1,0 +1,79 @@
+"""Hypothesis strategies for aligned sequences."""
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+from hypothesis.extra.numpy import arrays
+from numpy.typing import NDArray
+
+from segre.phylo import Alignment
+
+__all__ = ["alignments", "state_arrays"]
+
+_STATES = {"dna": "ACGT", "protein": "ARNDCQEGHILKMFPSTWYV"}
+_AMBIGUOUS = {"dna": "RYSWKMBDHV", "protein": "BZJ"}
+
+
+def state_arrays(
+    *,
+    min_taxa: int = 4,
+    max_taxa: int = 8,
+    min_sites: int = 1,
+    max_sites: int = 200,
+    n_states: int = 4,
+    missing: bool = True,
+) -> st.SearchStrategy[NDArray[np.int64]]:
+    """Arrays of shape ``(n_taxa, n_sites)``, with −1 for a missing state if `missing`.
+
+    Some have a few odd entries in a constant background, and others enough distinct columns to
+    fill a flattening. Examples shrink towards few taxa, few sites and state 0.
+    """
+    if not (1 <= min_taxa <= max_taxa and 0 <= min_sites <= max_sites and n_states >= 1):
+        given = f"taxa {min_taxa} to {max_taxa}, sites {min_sites} to {max_sites}"
+        raise InvalidArgument(f"no array has {given} and {n_states} states")
+    lowest = -1 if missing else 0
+
+    @st.composite
+    def build(draw: st.DrawFn) -> NDArray[np.int64]:
+        shape = draw(st.integers(min_taxa, max_taxa)), draw(st.integers(min_sites, max_sites))
+        if not draw(st.booleans()):
+            return draw(arrays(np.int64, shape, elements=st.integers(lowest, n_states - 1)))
+        # Hypothesis cannot draw thousands of entries one by one.
+        rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+        changed = rng.random(shape) < draw(st.sampled_from([0.1, 0.4, 1.0]))
+        common = rng.integers(n_states, size=shape[1])
+        return np.where(changed, rng.integers(lowest, n_states, shape), common)
+
+    return build()
+
+
+def alignments(
+    *,
+    min_taxa: int = 4,
+    max_taxa: int = 8,
+    min_sites: int = 1,
+    max_sites: int = 200,
+    alphabet: str = "dna",
+    missing: bool = True,
+    ambiguous: bool = True,
+) -> st.SearchStrategy[Alignment]:
+    """Alignments of taxa ``t0``, ``t1`` and so on, which shrink as `state_arrays` do.
+
+    `missing` allows gaps and missing characters, and `ambiguous` allows ambiguity codes.
+    """
+    if alphabet not in _STATES:
+        raise InvalidArgument(f"alphabet is {alphabet!r}; use 'dna' or 'protein'")
+    letters = _STATES[alphabet] * 3 + "-?" * missing + _AMBIGUOUS[alphabet] * ambiguous
+
+    def spell(indices: NDArray[np.int64]) -> Alignment:
+        rows = ["".join(letters[index] for index in row) for row in indices.tolist()]
+        return Alignment([f"t{taxon}" for taxon in range(len(rows))], rows, alphabet=alphabet)
+
+    return state_arrays(
+        min_taxa=min_taxa,
+        max_taxa=max_taxa,
+        min_sites=min_sites,
+        max_sites=max_sites,
+        n_states=len(letters),
+        missing=False,
+    ).map(spell)

@@ -1,0 +1,147 @@
+import gzip
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import segre
+from segre.phylo import Tree, read_alignment
+
+FOUR = ">a\nACGT\n>b\nACGA\n>c\nACCT\n>d\nAGGT\n"
+
+
+def test_the_tree_goes_to_standard_output_and_the_summary_to_standard_error(
+    segre_command, primates
+):
+    run = segre_command("tree", primates, "--outgroup", "Tarsius_syrichta, Lemur_catta")
+    tree = Tree.from_newick(run.stdout)
+    assert (run.exit_code, run.stdout.count("\n")) == (0, 1)
+    assert tree.leaves[:2] == ("Tarsius_syrichta", "Lemur_catta")
+    assert {"Homo_sapiens", "Pan", "Gorilla", "Pongo"} in map(
+        frozenset(tree.leaves).difference, tree.splits()
+    )
+    assert "12 DNA sequences, 898 sites" in run.stderr
+    assert "svdquartets at rank 10: 12 taxa, all 495 quartets" in run.stderr
+
+
+def test_the_report_keeps_everything_that_version_1_held(segre_command, primates):
+    Path("primates.nex").write_bytes(primates.read_bytes())
+    words = ["--method", "svdquartets", "--outgroup", "Lemur_catta", "--seed", 5]
+    run = segre_command("tree", "primates.nex", *words, "-o", "t.nwk", "--json", "run.json")
+    report = json.loads(Path("run.json").read_text())
+    stored = json.loads((Path(__file__).parent / "stored" / "report_v1.json").read_text())
+    assert report["segre_version"] == segre.__version__
+    assert (run.stdout, Path("t.nwk").read_text()) == ("", report["tree"] + "\n")
+    for key, value in stored.items():
+        if isinstance(value, dict):
+            assert {name: report[key][name] for name in value} == value
+        elif key != "segre_version":
+            assert report[key] == value
+    assert sorted(path.name for path in Path().iterdir()) == ["primates.nex", "run.json", "t.nwk"]
+
+
+def test_a_map_groups_samples_and_the_summary_names_those_left_out(segre_command, primates):
+    names = read_alignment(primates).names
+    rows = [f"{name}\t{'Macaca sp.' if name[0] == 'M' else name}" for name in names[1:]]
+    Path("map.txt").write_text("\n".join([*rows, "Yeti\tYeti"]))
+    run = segre_command("tree", primates, "--species", "map.txt", "--outgroup", "M_mulatta")
+    assert Tree.from_newick(run.stdout).leaves[0] == "Macaca sp."
+    assert "Left out, not in the map: Tarsius_syrichta\n" in run.stderr
+    assert "In the map but not the alignment: Yeti\n" in run.stderr
+    assert "8 species" in run.stderr
+
+
+def test_the_summary_says_what_was_undecided(segre_command, primates):
+    rows = read_alignment(primates).sequences()
+    rows = [*rows[:4], rows[0], rows[0], "-" * len(rows[0])]
+    Path("x.fa").write_text("".join(f">t{i}\n{row}\n" for i, row in enumerate(rows)))
+    run = segre_command("tree", "x.fa", "--json", "-")
+    assert "20 quartets with no usable site" in run.stderr
+    assert "edge, collapsed" in run.stderr
+    assert run.stderr.endswith("no quartet places them: t6\n")
+    assert json.loads(run.stdout)["unplaced"] == ["t6"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "mentions"),
+    [
+        (FOUR + ">e\nACG\n", [], ["line 9", "'e'"]),
+        (FOUR + ">a\nACGT\n", [], ["line 9", "'a'"]),
+        (FOUR + ">e\nAC!T\n", [], ["line 10", "'!'"]),
+        (FOUR[:24], [], ["3 taxa", "four"]),
+        ("", [], ["empty"]),
+        ("#NEXUS\nbegin data; dimensions ntax=4 nchar=4; matrix\na ACGT\nb AC", [], ["line 2", "cut off"]),
+        (gzip.compress(FOUR.encode())[:-9], [], ["gzip"]),
+        (FOUR, ["--species", "map.txt"], ["map.txt", "matches no sample"]),
+        (FOUR, ["--outgroup", "a,zebra"], ["outgroup", "'zebra'"]),
+    ],
+)
+def test_bad_data_get_one_line_and_harm_no_file(content, words, mentions, segre_command):
+    Path("in.dat").write_bytes(content if isinstance(content, bytes) else content.encode())
+    Path("map.txt").write_text("p one\nq two\n")
+    for name in ("old.nwk", "old.json"):
+        Path(name).write_text("precious")
+    run = segre_command("tree", "in.dat", "-o", "old.nwk", "--json", "old.json", *words)
+    assert (run.exit_code, run.stdout, run.stderr.count("\n")) == (1, "", 1)
+    assert all(mention in run.stderr for mention in ["in.dat", *mentions]), run.stderr
+    assert {Path(name).read_text() for name in ("old.nwk", "old.json")} == {"precious"}
+    assert len(list(Path().iterdir())) == 4
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--quartets", "0"],
+        ["--quartets", "some"],
+        ["--threads", "0"],
+        ["--method", "guess"],
+        ["-o", "./in.fa"],
+        ["-o", "x", "--json", "x"],
+    ],
+)
+def test_a_bad_call_has_status_2(words, segre_command):
+    Path("in.fa").write_text(FOUR)
+    assert segre_command("tree", "in.fa", *words).exit_code == 2
+    assert Path("in.fa").read_text() == FOUR
+
+
+def test_one_unwritable_output_leaves_the_other_alone(segre_command, primates):
+    Path("old.nwk").write_text("precious")
+    run = segre_command("tree", primates, "-o", "old.nwk", "--json", "nowhere/run.json")
+    assert (run.exit_code, Path("old.nwk").read_text()) == (1, "precious")
+    assert run.stderr.startswith("Error: nowhere/run.json: cannot write")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links and modes")
+def test_output_follows_a_link_and_keeps_the_mode(segre_command, primates):
+    Path("real.nwk").touch(0o600)
+    Path("link.nwk").symlink_to("real.nwk")
+    segre_command("tree", primates, "-o", "link.nwk")
+    assert Path("real.nwk").read_text().endswith(";\n")
+    assert Path("real.nwk").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(primates):
+    import termios
+
+    command = [sys.executable, "-m", "segre", "tree", primates, "--method", "svdquartets"]
+    assert b"scoring quartets" not in subprocess.run(command, capture_output=True).stderr
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
+    assert b"scoring quartets:   0%" in os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+
+
+def test_names_come_out_as_utf8_whatever_the_locale(tmp_path):
+    (tmp_path / "in.fa").write_text(FOUR.replace(">a", ">猫"), encoding="utf-8")
+    command = [sys.executable, "-m", "segre", "tree", tmp_path / "in.fa"]
+    run = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert "猫" in Tree.from_newick(run.stdout.decode()).leaves
