@@ -1,5 +1,7 @@
 """Sizes at which underflow, recursion or memory would show."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -78,6 +80,16 @@ def test_entries_of_a_large_tensor_are_likelihoods(simd_level, shape, n_leaves, 
     table = model.tensor([model.tree.leaves[leaf] for leaf in order])
     assert_allclose(np.log(table[tuple(sites[order])]), model.site_log_likelihoods(sites))
     assert table.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rates", [[1], [0.2, 1, 2]])
+def test_every_choice_of_the_last_two_axes(simd_level, rates):
+    model = MarkovModel.hky(balanced(6, 0.3), 3, [0.1, 0.2, 0.3, 0.4], rates=rates)
+    expected = np.exp(model.site_log_likelihoods(np.indices((4,) * 6).reshape(6, -1)))
+    for last in itertools.permutations(range(6), 2):
+        order = [*(leaf for leaf in range(6) if leaf not in last), *last]
+        table = model.tensor([model.tree.leaves[leaf] for leaf in order])
+        assert_allclose(table, expected.reshape(table.shape).transpose(order), rtol=1e-12)
 
 
 def test_threads_change_no_bit():

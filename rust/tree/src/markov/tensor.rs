@@ -33,7 +33,10 @@ pub fn joint_tensor(ctx: &Context, model: &Model, nodes: &[usize], out: &mut [f6
     }
     let rank = model.n_classes() * model.n_states(cut.centre);
     let run_axis = first_run_axis(&shape, [&factors[0][0], &factors[1][0]], rank);
-    let [left, right] = factors.map(|factors| Spread::new(ctx, &factors, &shape, run_axis));
+    // With one DNA leaf from each side, a run is an outer product and needs no spreading.
+    let is_outer = shape[run_axis..] == [4, 4] && factors[0][0].axes.contains(&run_axis);
+    let spread = |factors: Vec<_>| Spread::new(ctx, &factors, &shape, run_axis, is_outer);
+    let [left, right] = factors.map(spread);
     let (left, right) = (left?, right?);
 
     let fits_tile = |&axis: &usize| shape[axis..].iter().product::<usize>() <= TILE;
@@ -48,7 +51,15 @@ pub fn joint_tensor(ctx: &Context, model: &Model, nodes: &[usize], out: &mut [f6
             let index = task * tiles_per_task + index;
             let [a, b] = [&left, &right].map(|side| side.of_tile(&shape[..tile_axis], index));
             let (broadcast, run) = (left.width == 1, right.width);
-            ctx.simd().dispatch(Tile { a, b, runs: &runs, rank, run, broadcast, out });
+            let tile = Tile { a, b, runs: &runs, rank, run, broadcast, out };
+            if is_outer {
+                ctx.simd().vectorize(
+                    #[inline(always)]
+                    || if rank == 4 { tile.fill_outer(4) } else { tile.fill_outer(rank) },
+                );
+            } else {
+                ctx.simd().dispatch(tile);
+            }
         }
         Ok(())
     })?;
@@ -88,16 +99,24 @@ struct Spread {
 }
 
 impl Spread {
-    fn new(ctx: &Context, classes: &[Factor], shape: &[usize], run_axis: usize) -> Result<Self> {
+    /// If `compact`, the factor's one axis in the run is not repeated along the other's.
+    fn new(
+        ctx: &Context,
+        classes: &[Factor],
+        shape: &[usize],
+        run_axis: usize,
+        compact: bool,
+    ) -> Result<Self> {
         let Factor { axes, columns, .. } = &classes[0];
         let (mut source_strides, mut stride) = (vec![0; shape.len()], 1);
         for &axis in axes.iter().rev() {
             source_strides[axis] = stride;
             stride *= shape[axis];
         }
-        let along_run = match axes.iter().any(|&axis| axis >= run_axis) {
-            true => offsets(&shape[run_axis..], &source_strides[run_axis..]),
-            false => vec![0],
+        let along_run = match axes.iter().find(|&&axis| axis >= run_axis) {
+            Some(&axis) if compact => offsets(&shape[axis..=axis], &source_strides[axis..]),
+            Some(_) => offsets(&shape[run_axis..], &source_strides[run_axis..]),
+            None => vec![0],
         };
         let rows: Vec<_> =
             classes.iter().flat_map(|class| class.entries.chunks(*columns)).collect();
@@ -164,6 +183,26 @@ impl WithSimd for Tile<'_> {
 }
 
 impl Tile<'_> {
+    /// Each run is a sum of 4 × 4 outer products, whose operands are a quarter of its size and so
+    /// stay in the first-level cache.
+    #[inline(always)]
+    fn fill_outer(self, rank: usize) {
+        let starts = self.runs[0].iter().zip(&self.runs[1]);
+        for (out, (&a, &b)) in self.out.as_chunks_mut::<16>().0.iter_mut().zip(starts) {
+            let a = &self.a[a..].as_chunks::<4>().0[..rank];
+            let b = &self.b[b..].as_chunks::<4>().0[..rank];
+            let mut sums: [f64; 16] = std::array::from_fn(|at| a[0][at / 4] * b[0][at % 4]);
+            for (a, b) in a[1..].iter().zip(&b[1..]) {
+                for (at, sum) in sums.iter_mut().enumerate() {
+                    *sum += a[at / 4] * b[at % 4];
+                }
+            }
+            *out = sums;
+            // Stops the compiler from vectorising across runs, which would need gathers.
+            std::hint::black_box(());
+        }
+    }
+
     #[inline(always)]
     fn fill<S: Simd, const BROADCAST: bool>(self, simd: S, rank: usize, run: usize) {
         let (lanes, width) = (S::F64_LANES, if BROADCAST { 1 } else { run });
