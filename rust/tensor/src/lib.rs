@@ -1,10 +1,11 @@
-//! Dense tensor kernels and the spectra of small matrices.
+//! Dense tensor kernels, and the spectra of small or sparse matrices.
 
 mod marginal;
 mod mode_products;
 mod permute;
 mod rows;
 mod runs;
+pub mod sparse;
 pub mod spectrum;
 mod sum_axis;
 mod target;
