@@ -1,4 +1,4 @@
-from typing import Any, TypeAlias, TypedDict, type_check_only
+from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from segre._native.runtime import Runtime
 
 __all__ = [
+    "SplitScorer",
     "alphabet_tables",
     "assemble_votes",
     "count_columns",
@@ -14,6 +15,8 @@ __all__ = [
     "quartet_tree",
     "resolve_ambiguity",
     "score_quartets",
+    "score_windows",
+    "subflattening",
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
@@ -29,6 +32,11 @@ class Assembled(TypedDict):
     undecided_edges: int
     optimal: bool
 
+@final
+class SplitScorer:
+    def __new__(cls, runtime: Runtime, patterns: _Patterns, subflattenings: bool) -> Self: ...
+    def scores(self, runtime: Runtime, sides: list[list[int]], rank: int) -> _Floats: ...
+
 def alphabet_tables(name: str) -> tuple[int, list[int | None], bytes]: ...
 def count_columns(
     runtime: Runtime,
@@ -41,6 +49,15 @@ def fill_dense(runtime: Runtime, patterns: _Patterns, tensor: _Floats) -> None: 
 def resolve_ambiguity(
     runtime: Runtime, patterns: _Patterns
 ) -> tuple[NDArray[np.int8], _Floats]: ...
+def subflattening(runtime: Runtime, patterns: _Patterns, rows: list[int]) -> _Floats: ...
+def score_windows(
+    runtime: Runtime,
+    patterns: _Patterns,
+    windows: tuple[NDArray[np.uint32], int, int],
+    sides: list[list[int]],
+    score: tuple[int, bool],
+    scores: _Floats,
+) -> None: ...
 def fill_all_quartets(n_taxa: int, quartets: NDArray[np.int64]) -> None: ...
 def score_quartets(
     runtime: Runtime,

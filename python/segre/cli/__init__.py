@@ -7,6 +7,7 @@ from segre.cli.info import info
 from segre.cli.patterns import patterns
 from segre.cli.quartets import quartets
 from segre.cli.simulate import simulate
+from segre.cli.splits import splits
 from segre.cli.tree import tree
 
 __all__ = ["main"]
@@ -30,4 +31,5 @@ main.add_command(info)
 main.add_command(patterns)
 main.add_command(quartets)
 main.add_command(simulate)
+main.add_command(splits)
 main.add_command(tree)

@@ -9,6 +9,7 @@ from segre.phylo.files import read_alignment, read_species, read_tree
 from segre.phylo.inference import QuartetCensus, TreeResult, infer_tree
 from segre.phylo.patterns import Flattening, PatternCounts
 from segre.phylo.quartets import QuartetScores, quartet_scores
+from segre.phylo.splits import WindowScores, split_scores, subflattening, window_split_scores
 
 __all__ = [
     "Alignment",
@@ -21,6 +22,7 @@ __all__ = [
     "QuartetWeight",
     "Tree",
     "TreeResult",
+    "WindowScores",
     "assemble_quartets",
     "count_patterns",
     "infer_tree",
@@ -28,4 +30,7 @@ __all__ = [
     "read_alignment",
     "read_species",
     "read_tree",
+    "split_scores",
+    "subflattening",
+    "window_split_scores",
 ]

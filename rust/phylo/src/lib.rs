@@ -6,5 +6,6 @@ mod bits;
 pub mod patterns;
 pub mod quartets;
 pub mod search;
+pub mod splits;
 
 pub use alphabet::{Alphabet, GAP, MISSING};

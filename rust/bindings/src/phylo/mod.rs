@@ -1,5 +1,6 @@
 mod patterns;
 mod quartets;
+mod splits;
 mod trees;
 
 use pyo3::prelude::*;
@@ -7,5 +8,6 @@ use pyo3::prelude::*;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     patterns::register(module)?;
     quartets::register(module)?;
+    splits::register(module)?;
     trees::register(module)
 }
