@@ -1,23 +1,26 @@
 import csv
 import io
+import json
 
 import pytest
-from click.testing import CliRunner
 
-from segre.cli import main
-from segre.phylo import count_patterns, read_alignment, split_scores, window_split_scores
+from segre.phylo import (
+    count_patterns,
+    infer_tree,
+    read_alignment,
+    split_scores,
+    window_split_scores,
+)
 
 APES = "((Homo_sapiens,Pan),Gorilla,(Pongo,Hylobates));"
 PAIRS = [["Homo_sapiens", "Pan"], ["Pan", "Gorilla"]]
 
 
 @pytest.fixture
-def run(primates, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
+def run(primates, tmp_path, segre_command):
     def invoke(options, text="", source=primates):
         (tmp_path / "in.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return CliRunner().invoke(main, ["splits", str(source), *options.split()])
+        return segre_command("splits", source, *options.split())
 
     return invoke
 
@@ -106,3 +109,17 @@ def test_bad_calls(run, options, text, status, message):
     result = run(options, text)
     assert (result.exit_code, result.stdout) == (status, "")
     assert message in result.stderr
+
+
+def test_erikssons_tree(primates, segre_command):
+    command = ["tree", primates, "--method", "eriksson"]
+    result = segre_command(*command)
+    expected = infer_tree(read_alignment(primates), method="eriksson").tree.to_newick()
+    assert (result.exit_code, result.stdout) == (0, expected + "\n")
+    assert "eriksson at rank 4: 12 taxa" in result.stderr
+    assert "sites with a gap" in result.stderr
+    report = json.loads(segre_command(*command, "--json", "-").stdout)
+    assert (report["tree"], report["quartets"], report["settings"]["rank"]) == (expected, None, 4)
+    refused = segre_command(*command, "--species", "map.txt")
+    assert refused.exit_code == 2
+    assert "takes no --species; use --method svdquartets" in refused.stderr

@@ -73,7 +73,11 @@ def test_the_summary_says_what_was_undecided(segre_command, primates):
         (FOUR + ">e\nAC!T\n", [], ["line 10", "'!'"]),
         (FOUR[:24], [], ["3 taxa", "four"]),
         ("", [], ["empty"]),
-        ("#NEXUS\nbegin data; dimensions ntax=4 nchar=4; matrix\na ACGT\nb AC", [], ["line 2", "cut off"]),
+        (
+            "#NEXUS\nbegin data; dimensions ntax=4 nchar=4; matrix\na ACGT\nb AC",
+            [],
+            ["line 2", "cut off"],
+        ),
         (gzip.compress(FOUR.encode())[:-9], [], ["gzip"]),
         (FOUR, ["--species", "map.txt"], ["map.txt", "matches no sample"]),
         (FOUR, ["--outgroup", "a,zebra"], ["outgroup", "'zebra'"]),

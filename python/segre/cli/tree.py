@@ -13,6 +13,8 @@ from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import counted, output, refuse_overwriting
 from segre.phylo import Alignment, TreeResult, count_patterns, infer_tree, read_alignment
+from segre.phylo.inference import TREE_METHODS
+from segre.phylo.quartets import QUARTET_METHODS
 
 REPORT_VERSION = 1
 Allowance = int | Literal["all", "auto"]
@@ -35,7 +37,12 @@ def _allowance(context: click.Context, option: click.Parameter, text: str) -> in
     multiple=True,
     help="Root on this leaf, or these separated by commas.  [default: unrooted]",
 )
-@options.method
+@click.option(
+    "--method",
+    type=click.Choice(TREE_METHODS, case_sensitive=False),
+    help="A score of quartets, or eriksson, which joins clusters by their split scores, at rank 4 "
+    "for DNA.  [default: svdquartets]",
+)
 @options.rank
 @click.option(
     "--quartets",
@@ -78,6 +85,9 @@ def tree(
       segre tree genes.fasta --outgroup Lemur_catta
       segre tree snps.nex --species map.txt -o species.nwk --json run.json
     """
+    if species and method and method not in QUARTET_METHODS:
+        remedy = f"use --method {' or '.join(QUARTET_METHODS)}"
+        raise click.UsageError(f"--method {method} takes no --species; {remedy}")
     refuse_overwriting([source, species], [destination, report_path])
     started = time.perf_counter()
     with (
@@ -99,7 +109,10 @@ def tree(
                 rng=seed,
             )
         seconds = time.perf_counter() - started
-        say(options.describe(data), *_summary(result, species is not None, seconds))
+        if result.quartets is None:
+            say(options.describe(data), *_joining_summary(result, data, seconds))
+        else:
+            say(options.describe(data), *_summary(result, species is not None, seconds))
         # Standard output holds one document.
         if report_path != "-" or destination not in (None, "-"):
             print(result.tree.to_newick(), file=tree_file, flush=True)
@@ -144,6 +157,15 @@ def _summary(result: TreeResult, of_species: bool, seconds: float) -> list[str]:
     if result.unplaced:
         names = ", ".join(result.unplaced)
         lines.append(f"Undecided, and shown at the base, as no quartet places them: {names}")
+    return lines
+
+
+def _joining_summary(result: TreeResult, data: Alignment, seconds: float) -> list[str]:
+    lines = [f"{result.method} at rank {result.rank}: {data.n_taxa} taxa, {seconds:.2f} s"]
+    if dropped := count_patterns(data).dropped_sites:
+        lines.append(f"Dropped: {counted(dropped, 'site')} with a gap or a missing state")
+    if result.undecided_edges:
+        lines.append(f"Undecided: {counted(result.undecided_edges, 'edge')}, collapsed")
     return lines
 
 

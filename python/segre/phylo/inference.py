@@ -9,11 +9,15 @@ from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._native import phylo as native
 from segre.graphs import Tree
+from segre.phylo._eriksson import eriksson_tree
 from segre.phylo._species import Grouping, SpeciesMap, group_samples
-from segre.phylo._taxa import TaxonIndex
+from segre.phylo._taxa import TaxonIndex, listing
 from segre.phylo.assembly import QuartetWeight, finish_assembly
 from segre.phylo.counting import Data, count_patterns
-from segre.phylo.quartets import choose_method
+from segre.phylo.quartets import QUARTET_METHODS, choose_method
+from segre.phylo.splits import split_rank
+
+TREE_METHODS = (*QUARTET_METHODS, "eriksson")
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,8 @@ class TreeResult:
     tree, undecided_edges, unplaced, optimal
         As in `QuartetAssembly`.
     quartet_weight, quartets, rank
-        The votes, their number, and the rank that flattenings were held to; ``None`` for a method
-        that uses no quartets.
+        The votes, their number, and the rank that flattenings were held to; ``None`` where the
+        method has none.
     omitted_samples
         Samples that the species map does not list, which were left out.
     absent_samples
@@ -84,7 +88,8 @@ def infer_tree(
         An `Alignment`, `PatternCounts`, or an ``(n_taxa, n_sites)`` array of states.
     method
         ``"svdquartets"``. The default is the best method for the data, which may change between
-        versions.
+        versions. ``"eriksson"`` joins clusters by `split_scores`, whose `rank` it takes; it uses no
+        quartets, and so no `species`.
     species
         ``{sample: species}``; the leaves are then species.
     outgroup
@@ -100,6 +105,16 @@ def infer_tree(
         A seed or Generator. One seed gives one tree on any number of threads.
     """
     counts = count_patterns(data, n_states=n_states)
+    if method and method not in TREE_METHODS:
+        raise InputError(f"method is {method!r}; use one of {listing(TREE_METHODS, most=9)}")
+    if method == "eriksson":
+        if species is not None:
+            remedy = f"use one of {listing(QUARTET_METHODS)}"
+            raise InputError(f"method 'eriksson' takes no species; {remedy}")
+        rooting = _outgroup_tips(outgroup, group_samples(counts.names, None), {})
+        rank = split_rank(rank, counts)
+        tree, undecided = eriksson_tree(counts, rank, rooting)
+        return TreeResult(tree, method, rank, undecided_edges=undecided)
     choice = choose_method(method or "svdquartets", rank, counts.n_states)
     tips = group_samples(counts.names, species)
     rooting = _outgroup_tips(outgroup, tips, species or {})

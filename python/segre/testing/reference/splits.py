@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterable
-from functools import reduce
 
 import numpy as np
 from scipy.linalg import hadamard, helmert
@@ -33,7 +32,10 @@ def subflattening(tensor: Floats, rows: Iterable[int]) -> Floats:
 
     def transform(n_taxa: int) -> Floats:
         kept = [0, *(c * k**place for place in reversed(range(n_taxa)) for c in range(1, k))]
-        return np.asarray(reduce(np.kron, [characters] * n_taxa)[kept], np.float64)
+        whole: Floats = np.ones((1, 1))
+        for _ in range(n_taxa):
+            whole = np.asarray(np.kron(whole, characters), np.float64)
+        return whole[kept]
 
     frequencies = flatten(tensor / tensor.sum(), side)
     return transform(len(side)) @ frequencies @ transform(tensor.ndim - len(side)).T
