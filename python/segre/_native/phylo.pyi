@@ -62,7 +62,7 @@ def fill_all_quartets(n_taxa: int, quartets: NDArray[np.int64]) -> None: ...
 def score_quartets(
     runtime: Runtime,
     patterns: _Patterns,
-    method: tuple[str, int],
+    method: tuple[str, int, bool],
     members: list[list[int]],
     quartets: NDArray[np.uint32],
     outputs: tuple[_Floats, _Floats, _Floats],
@@ -70,7 +70,7 @@ def score_quartets(
 def quartet_tree(
     runtime: Runtime,
     patterns: _Patterns,
-    method: tuple[str, int],
+    method: tuple[str, int, bool],
     members: list[list[int]],
     allowance: int | str,
     seed: int,

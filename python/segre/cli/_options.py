@@ -28,7 +28,14 @@ rank = click.option(
     metavar="N",
     type=click.IntRange(min=0),
     help="The rank of a true split's flattening. For DNA, 10 suits many loci under the coalescent "
-    "and 4 suits one gene.  [default: 10 for DNA]",
+    "and 4 suits one gene.  [default for DNA: 10 for svdquartets, 8 for asaq, else 4]",
+)
+classes = click.option(
+    "--classes",
+    "n_classes",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Allow for a mixture of N classes of sites, such as rates; for DNA, the same as --rank 4N.",
 )
 threads = click.option(
     "--threads",

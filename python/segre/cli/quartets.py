@@ -27,6 +27,7 @@ _ROWS_AT_A_TIME = 1 << 14
 @options.taxa
 @options.method
 @options.rank
+@options.classes
 @options.threads
 @options.output
 def quartets(
@@ -35,6 +36,7 @@ def quartets(
     taxa: tuple[str, ...],
     method: str | None,
     rank: int | None,
+    n_classes: int | None,
     threads: int | None,
     destination: str | None,
 ) -> None:
@@ -58,7 +60,11 @@ def quartets(
                 kept = TaxonIndex(tips.names).positions(names, "--taxa")
                 counts = count_patterns(data, [row for tip in kept for row in tips.members[tip]])
             scored = quartet_scores(
-                counts, method=method or "svdquartets", rank=rank, species=groups
+                counts,
+                method=method or "svdquartets",
+                rank=rank,
+                n_classes=n_classes,
+                species=groups,
             )
         undecided = np.count_nonzero(~scored.weights.any(axis=1))
         size = f"{counted(len(scored.quartets), 'quartet')}, {undecided:,} undecided"

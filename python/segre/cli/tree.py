@@ -44,13 +44,14 @@ def _allowance(context: click.Context, option: click.Parameter, text: str) -> in
     "for DNA.  [default: svdquartets]",
 )
 @options.rank
+@options.classes
 @click.option(
     "--quartets",
     metavar="all|auto|N",
     default="auto",
     show_default=True,
     callback=_allowance,
-    help="The most quartets to score. 'auto' takes all up to a million, and past that chooses them "
+    help="The most quartets to score. 'auto' takes all while that is cheap, and then chooses them "
     "around the edges of the tree.",
 )
 @options.threads
@@ -69,6 +70,7 @@ def tree(
     outgroup: tuple[str, ...],
     method: str | None,
     rank: int | None,
+    n_classes: int | None,
     quartets: Allowance,
     threads: int | None,
     seed: int,
@@ -105,6 +107,7 @@ def tree(
                 species=groups,
                 outgroup=rooting,
                 rank=rank,
+                n_classes=n_classes,
                 quartets=quartets,
                 rng=seed,
             )

@@ -14,7 +14,7 @@ from segre.phylo._species import Grouping, SpeciesMap, group_samples
 from segre.phylo._taxa import TaxonIndex, listing
 from segre.phylo.assembly import QuartetWeight, finish_assembly
 from segre.phylo.counting import Data, count_patterns
-from segre.phylo.quartets import QUARTET_METHODS, choose_method
+from segre.phylo.quartets import QUARTET_METHODS, choose_method, mixture_rank
 from segre.phylo.splits import split_rank
 
 TREE_METHODS = (*QUARTET_METHODS, "eriksson")
@@ -76,6 +76,7 @@ def infer_tree(
     species: SpeciesMap | None = None,
     outgroup: str | Iterable[str] | None = None,
     rank: int | None = None,
+    n_classes: int | None = None,
     quartets: int | Literal["all", "auto"] = "auto",
     n_states: int | None = None,
     rng: RandomState = None,
@@ -87,16 +88,16 @@ def infer_tree(
     data
         An `Alignment`, `PatternCounts`, or an ``(n_taxa, n_sites)`` array of states.
     method
-        ``"svdquartets"``. The default is the best method for the data, which may change between
-        versions. ``"eriksson"`` joins clusters by `split_scores`, whose `rank` it takes; it uses no
-        quartets, and so no `species`.
+        One of `quartet_scores`'s, or ``"eriksson"``, which joins clusters by `split_scores` and
+        takes no `species`. The default is the best method for the data, which may change between
+        versions; it is now ``"svdquartets"``.
     species
         ``{sample: species}``; the leaves are then species.
     outgroup
         One leaf or several to root on. A sample stands for its species. By default the tree is
         unrooted, and written from the node beside its first taxon. If the tree scatters the
         outgroup, it is rooted on the first name, with a warning.
-    rank, n_states
+    rank, n_classes, n_states
         As in `quartet_scores`.
     quartets
         The most quartets of samples to score. ``"auto"`` takes all while that is cheap, and past
@@ -112,10 +113,10 @@ def infer_tree(
             remedy = f"use one of {listing(QUARTET_METHODS)}"
             raise InputError(f"method 'eriksson' takes no species; {remedy}")
         rooting = _outgroup_tips(outgroup, group_samples(counts.names, None), {})
-        rank = split_rank(rank, counts)
+        rank = split_rank(mixture_rank(rank, n_classes, counts.n_states), counts)
         tree, undecided = eriksson_tree(counts, rank, rooting)
         return TreeResult(tree, method, rank, undecided_edges=undecided)
-    choice = choose_method(method or "svdquartets", rank, counts.n_states)
+    choice = choose_method(method or "svdquartets", rank, n_classes, counts)
     tips = group_samples(counts.names, species)
     rooting = _outgroup_tips(outgroup, tips, species or {})
     allowance: int | str = quartets
@@ -127,7 +128,8 @@ def infer_tree(
     assembly = finish_assembly(found, tips.names, rooting)
     return TreeResult(
         assembly.tree,
-        *choice,
+        choice.name,
+        choice.rank,
         quartet_weight=assembly.weight,
         quartets=QuartetCensus(how, tips.n_quartets, *census),
         optimal=assembly.optimal,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,8 +17,9 @@ from segre._native import phylo as native
 from segre.phylo._species import SpeciesMap, group_samples
 from segre.phylo._taxa import Taxa, TaxonIndex, listing
 from segre.phylo.counting import Data, count_patterns
+from segre.phylo.patterns import PatternCounts
 
-QUARTET_METHODS = ("svdquartets",)
+QUARTET_METHODS = ("svdquartets", "erik2", "saq", "asaq")
 # The result, the kernel's own copy of it, and two copies of the quartet.
 _BYTES_PER_QUARTET = 176
 
@@ -59,24 +61,40 @@ def quartet_scores(
     *,
     method: str = "svdquartets",
     rank: int | None = None,
+    n_classes: int | None = None,
     quartets: ArrayLike | Iterable[Taxa] | None = None,
     species: SpeciesMap | None = None,
     n_states: int | None = None,
 ) -> QuartetScores:
     """Score the three topologies of each quartet.
 
-    SVDquartets (Chifman and Kubatko 2014) takes the Frobenius distance from each flattening of
-    the quartet's pattern frequencies to the nearest matrix of rank `rank`, and the least wins.
     As in PAUP*, a site is dropped for a quartet in which a taxon is missing there, and an
-    ambiguity code is shared equally among its states. Two tied winners share the vote.
+    ambiguity code is shared equally among its states. Three equal scores are no vote.
 
     Parameters
     ----------
     data
         An `Alignment`, `PatternCounts`, or an ``(n_taxa, n_sites)`` array of states.
+    method
+        ``"svdquartets"`` (Chifman and Kubatko 2014): the Frobenius distance from the flattening of
+        the frequencies to rank `rank`. The least takes the vote, and two tied winners share it.
+
+        ``"erik2"`` (Fernández-Sánchez and Casanellas 2016): the mean of that distance with rows
+        scaled to sum to 1 and with columns so scaled, leaving out those of two sites or fewer.
+        Weights go as the inverse of the scores.
+
+        ``"saq"`` (Casanellas, Fernández-Sánchez and Garrote-López 2021): how much nearer the
+        topology's own flattening is to semidefinite rank k than the others are, over sixteen leaf
+        transformations. Weights go as the scores. A singular pair table gives no vote.
+
+        ``"asaq"``: Erik+2's weights if the paralinear four-point test picks the same topology and
+        is well conditioned, and otherwise SAQ's. Its scores are its weights.
     rank
-        With k states the default is k(k+1)/2, the rank under the multispecies coalescent: 10 for
-        DNA. One gene tree has rank k.
+        With k states, SVDquartets' default is k(k+1)/2, the rank under the multispecies
+        coalescent. It is k for Erik+2 and SAQ, and 2k for the Erik+2 within ASAQ.
+    n_classes
+        The number of classes of sites, such as rates, on one tree: another way to say
+        ``rank=k * n_classes``.
     quartets
         Rows of four names or indices. By default all, in lexicographic order.
     species
@@ -87,7 +105,7 @@ def quartet_scores(
         The number of states of an array, 4 by default.
     """
     counts = count_patterns(data, n_states=n_states)
-    choice = choose_method(method, rank, counts.n_states)
+    choice = choose_method(method, rank, n_classes, counts)
     tips = group_samples(counts.names, species)
     chosen = (
         _all_quartets(len(tips.names)) if quartets is None else as_quartets(quartets, tips.names)
@@ -96,16 +114,38 @@ def quartet_scores(
     native.score_quartets(
         runtime(), counts._native(), choice, tips.members, chosen.astype(np.uint32), outputs
     )
-    return QuartetScores(tips.names, chosen, *outputs, *choice)
+    return QuartetScores(tips.names, chosen, *outputs, choice.name, choice.rank)
 
 
-def choose_method(method: str, rank: int | None, n_states: int) -> tuple[str, int]:
-    """A quartet method's name and rank, checked."""
+class MethodChoice(NamedTuple):
+    name: str
+    rank: int
+    exact: bool
+
+
+def choose_method(
+    method: str, rank: int | None, n_classes: int | None, counts: PatternCounts
+) -> MethodChoice:
+    """A quartet method and its settings, checked."""
     if method not in QUARTET_METHODS:
         raise InputError(f"method is {method!r}; use one of {listing(QUARTET_METHODS)}")
+    k = counts.n_states
+    if method == "saq" and n_classes is not None:
+        raise InputError("saq has no mixture classes; use erik2 or asaq")
+    rank = mixture_rank(rank, n_classes, k)
     if rank is None:
-        return method, n_states * (n_states + 1) // 2
-    return method, as_integer(rank, "rank", low=0, high=n_states**2)
+        rank = {"svdquartets": k * (k + 1) // 2, "asaq": min(2 * k, k * k - 1)}.get(method, k)
+    return MethodChoice(method, as_integer(rank, "rank", low=0, high=k * k), counts.exact)
+
+
+def mixture_rank(rank: int | None, n_classes: int | None, n_states: int) -> int | None:
+    """The rank that the caller asked for, in either way."""
+    if n_classes is None:
+        return rank
+    if rank is not None:
+        raise InputError("both the rank and the number of classes are given; give one of them")
+    most = max(n_states - 1, 1)
+    return n_states * as_integer(n_classes, "the number of classes", low=1, high=most)
 
 
 def _all_quartets(n_taxa: int) -> Indices:

@@ -7,15 +7,19 @@ use super::patterns::PatternArrays;
 use crate::arrays::{slice, slice_mut};
 use crate::runtime::{InputError, Runtime, to_python};
 
-/// `(name, rank)`, as Python passes a quartet method.
+/// `(name, rank, exact)`, as Python passes a quartet method.
 #[derive(FromPyObject)]
-pub struct MethodChoice(String, usize);
+pub struct MethodChoice(String, usize, bool);
 
 impl MethodChoice {
     pub fn method(&self) -> PyResult<Method> {
-        match *self {
-            Self(ref name, rank) if name == "svdquartets" => Ok(Method::SvdQuartets { rank }),
-            Self(ref name, _) => Err(InputError::new_err(format!("unknown method {name:?}"))),
+        let Self(ref name, rank, exact) = *self;
+        match name.as_str() {
+            "svdquartets" => Ok(Method::SvdQuartets { rank }),
+            "erik2" => Ok(Method::Erik2 { rank, exact }),
+            "saq" => Ok(Method::Saq { rank }),
+            "asaq" => Ok(Method::Asaq { rank, exact }),
+            _ => Err(InputError::new_err(format!("unknown method {name:?}"))),
         }
     }
 }

@@ -1,17 +1,37 @@
 //! From a quartet's table to its scores and its vote.
 
 use segre_runtime::{Context, Result};
+use segre_tensor::spectrum::Lanes;
 
 use super::batch::{Batch, rank_distances};
+use super::pairs::PairTables;
+use super::{erik, saq};
 
 /// Scores that differ by less than the error of their singular values are tied.
 const RELATIVE_TIE: f64 = 1e-9;
 const ABSOLUTE_TIE: f64 = 1e-14;
+/// ASAQ trusts the paralinear test only if no pair's table has a greater condition number.
+const WELL_CONDITIONED: f64 = 5000.0;
 
+/// `exact` says that the weights are probabilities, to which count thresholds do not apply.
 #[derive(Debug, Clone, Copy)]
 pub enum Method {
     /// Chifman and Kubatko (2014): the flattening nearest to this rank wins.
-    SvdQuartets { rank: usize },
+    SvdQuartets {
+        rank: usize,
+    },
+    Erik2 {
+        rank: usize,
+        exact: bool,
+    },
+    Saq {
+        rank: usize,
+    },
+    /// Erik+2 at this rank where the paralinear test agrees with it, and otherwise SAQ.
+    Asaq {
+        rank: usize,
+        exact: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -27,26 +47,75 @@ pub struct Score {
 impl Method {
     /// Roughly, the time for one quartet over that of SVDquartets on DNA.
     pub fn relative_cost(self, n_states: usize) -> f64 {
-        (n_states as f64 / 4.0).powi(4).max(1.0)
+        let on_dna = match self {
+            Self::SvdQuartets { .. } => 1.0,
+            Self::Erik2 { .. } => 2.0,
+            Self::Asaq { .. } => 16.0,
+            Self::Saq { .. } => 64.0,
+        };
+        on_dna * (n_states as f64 / 4.0).powi(4).max(1.0)
     }
 
     pub(super) fn score(self, ctx: &Context, batch: &Batch) -> Result<Vec<Score>> {
-        let Self::SvdQuartets { rank } = self;
-        let distances =
-            |topology: usize| rank_distances(ctx, &batch.cells, &batch.flattenings[topology], rank);
-        let distances = [distances(0)?, distances(1)?, distances(2)?];
-        let score = |lane: usize| {
-            let scores = distances.map(|distances| distances[lane]);
-            Score { scores, weights: vote_for_least(scores), sites: batch.sites[lane] }
+        let distances: [Lanes; 3] = match self {
+            Self::SvdQuartets { rank } => {
+                let of = |topology: usize| {
+                    rank_distances(ctx, &batch.cells, &batch.flattenings[topology], rank)
+                };
+                [of(0)?, of(1)?, of(2)?]
+            }
+            Self::Erik2 { rank, exact } | Self::Asaq { rank, exact } => {
+                erik::scores(ctx, batch, rank, exact)?
+            }
+            Self::Saq { .. } => Default::default(),
         };
-        Ok((0..batch.len).map(score).collect())
+        let score = |lane: usize| {
+            let distances = distances.map(|distances| distances[lane]);
+            let (scores, weights) = match self {
+                Self::SvdQuartets { .. } => (distances, vote_for_least(distances)),
+                Self::Erik2 { .. } => (distances, inverse_shares(distances)),
+                Self::Saq { rank } => {
+                    let scores =
+                        saq::scores(ctx, batch, lane, &PairTables::new(ctx, batch, lane)?, rank)?;
+                    (scores, shares(scores))
+                }
+                Self::Asaq { .. } => {
+                    let weights = asaq_weights(ctx, batch, lane, distances)?;
+                    (weights, weights)
+                }
+            };
+            Ok(Score { scores, weights, sites: batch.sites[lane] })
+        };
+        (0..batch.len).map(score).collect()
     }
 }
 
-/// Two tied winners share the vote; a tie of all three is no vote.
+fn asaq_weights(ctx: &Context, batch: &Batch, lane: usize, erik: [f64; 3]) -> Result<[f64; 3]> {
+    let pairs = PairTables::new(ctx, batch, lane)?;
+    let winner = vote_for_least(erik).iter().position(|&share| share == 1.0);
+    let logs = pairs.log_determinants;
+    let agree = winner.is_some_and(|winner| logs.iter().all(|&log| log <= logs[winner]));
+    if agree && pairs.condition <= WELL_CONDITIONED {
+        return Ok(inverse_shares(erik));
+    }
+    Ok(shares(saq::scores(ctx, batch, lane, &pairs, batch.n_states)?))
+}
+
 fn vote_for_least(scores: [f64; 3]) -> [f64; 3] {
     let least = scores.into_iter().fold(f64::INFINITY, f64::min);
-    let wins = scores.map(|score| score - least <= RELATIVE_TIE * least + ABSOLUTE_TIE);
-    let share = [0.0, 1.0, 0.5, 0.0][wins.iter().filter(|&&won| won).count()];
-    wins.map(|won| f64::from(won) * share)
+    shares(scores.map(|score| f64::from(score - least <= RELATIVE_TIE * least + ABSOLUTE_TIE)))
+}
+
+fn inverse_shares(scores: [f64; 3]) -> [f64; 3] {
+    shares(scores.map(|score| if score > ABSOLUTE_TIE { score.recip() } else { f64::INFINITY }))
+}
+
+/// In proportion to the merits, of which infinite ones take all. Three equal merits are no vote.
+fn shares(mut merits: [f64; 3]) -> [f64; 3] {
+    if merits.contains(&f64::INFINITY) {
+        merits = merits.map(|merit| f64::from(merit.is_infinite()));
+    }
+    let total: f64 = merits.iter().sum();
+    let equal = merits.iter().all(|merit| (3.0 * merit - total).abs() <= RELATIVE_TIE * total);
+    if equal { [0.0; 3] } else { merits.map(|merit| merit / total) }
 }

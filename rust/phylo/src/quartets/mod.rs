@@ -2,9 +2,12 @@
 
 mod batch;
 mod counting;
+mod erik;
 mod layout;
 mod method;
+mod pairs;
 mod plan;
+mod saq;
 mod scorer;
 mod species;
 

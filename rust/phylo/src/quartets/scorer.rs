@@ -36,7 +36,7 @@ impl<'a> Scorer<'a> {
         }
         let n_states = patterns.alphabet().n_states();
         ctx.budget().require(
-            (n_states as f64).powi(4) * (3 * 8 * LANES * ctx.threads()) as f64,
+            (n_states as f64).powi(4) * (4 * 8 * LANES * ctx.threads()) as f64,
             &format!("scoring quartets of {n_states} states on {} threads", ctx.threads()),
             "use fewer states or threads",
         )?;
