@@ -64,6 +64,11 @@ def as_buffer(array: NDArray[Any], dtype: type[np.generic], name: str) -> NDArra
     return np.array(array, dtype=dtype, order="C")
 
 
+def code_type(n_states: int) -> type[np.signedinteger[Any]]:
+    """The type that holds states, with room below zero for "missing"."""
+    return np.int8 if n_states <= 128 else np.int32
+
+
 def first_entry(array: NDArray[Any], wrong: NDArray[np.bool_], name: str) -> str:
     """The first offending entry in words, such as ``x[2, 0] is nan``."""
     index = np.unravel_index(np.argmax(wrong), array.shape)

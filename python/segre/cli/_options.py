@@ -35,7 +35,7 @@ classes = click.option(
     "n_classes",
     metavar="N",
     type=click.IntRange(min=1),
-    help="Allow for a mixture of N classes of sites, such as rates; for DNA, the same as --rank 4N.",
+    help="Allow for a mixture of N classes of sites, such as rates. For DNA this is --rank 4N.",
 )
 threads = click.option(
     "--threads",

@@ -13,6 +13,7 @@ from segre._core.arrays import (
     as_floats,
     as_integers,
     as_real,
+    code_type,
     first_entry,
 )
 from segre._core.errors import InputError
@@ -84,10 +85,6 @@ class Evidence:
         cells = np.ravel_multi_index(tuple(codes[:, definite]), tuple(shape))
         table = np.bincount(cells, self.weights[definite], int(shape.prod()))
         return table.astype(np.float64, copy=False).reshape(shape)
-
-
-def code_type(n_states: int) -> type[np.signedinteger[Any]]:
-    return np.int8 if n_states <= 128 else np.int32
 
 
 def as_evidence(data: Data, leaves: tuple[str, ...], leaf_states: Indices | None) -> Evidence:

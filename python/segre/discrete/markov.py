@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segre._core.arguments import RandomState, as_generator, as_integer, draw_seed
-from segre._core.arrays import Floats, as_integers
+from segre._core.arrays import Floats, as_integers, code_type
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
 from segre._native import tree as native
@@ -16,7 +16,7 @@ from segre.discrete import _substitution, _surgery
 from segre.discrete._edges import tree_of_edges
 from segre.discrete._identifiability import Identifiability, identifiability
 from segre.discrete._nodes import Node, Nodes
-from segre.discrete._observations import Data, Evidence, as_evidence, code_type
+from segre.discrete._observations import Data, Evidence, as_evidence
 from segre.discrete._parameters import Parameters, as_weights, checked
 from segre.discrete._random import StateCounts, as_state_counts, random_parameters
 from segre.discrete._substitution import as_number

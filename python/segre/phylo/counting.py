@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segre._core.arguments import as_integer
-from segre._core.arrays import Indices, as_buffer, as_integers, as_real
+from segre._core.arrays import Indices, as_buffer, as_integers, as_real, code_type
 from segre._core.errors import InputError
 from segre.phylo._columns import Codes, distinct_columns
 from segre.phylo._taxa import Taxa, TaxonIndex, as_names
 from segre.phylo.alignment import Alignment
-from segre.phylo.patterns import PatternCounts, code_type
+from segre.phylo.patterns import PatternCounts
 
 Data: TypeAlias = Alignment | PatternCounts | ArrayLike
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from segre._core.arrays import Floats, allocate, as_floats, first_entry
+from segre._core.arrays import Floats, allocate, as_floats, code_type, first_entry
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory, runtime
@@ -214,10 +214,6 @@ def spell(rows: Iterable[Codes], alphabet: str) -> list[str]:
     letters = native.alphabet_tables(alphabet)[2]
     by_byte = bytes(np.roll(np.frombuffer(letters.ljust(256), np.uint8), _GAP))
     return [row.tobytes().translate(by_byte).decode() for row in rows]
-
-
-def code_type(n_states: int) -> type[np.signedinteger[Any]]:
-    return np.int8 if n_states <= 128 else np.int32
 
 
 def as_weights(values: ArrayLike, name: str) -> Floats:
