@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harness import Figure, memory_read, race, require_agreement
 from segre._core.arrays import Indices
@@ -14,7 +16,9 @@ from simulate import States, simulated_gene
 def numpy_counts(states: States) -> Indices:
     words = []
     for block in np.split(states, range(32, len(states), 32)):
-        word = np.zeros(states.shape[1], np.uint32 if len(states) <= 16 else np.uint64)
+        word: NDArray[Any] = np.zeros(
+            states.shape[1], np.uint32 if len(states) <= 16 else np.uint64
+        )
         for row in block:
             word <<= 2
             word |= row

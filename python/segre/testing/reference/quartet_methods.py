@@ -29,7 +29,7 @@ def saq(counts: Floats) -> Floats:
 
 def asaq(counts: Floats) -> Floats:
     """Erik+2's weights where the paralinear test agrees and is reliable, and else SAQ's."""
-    pairs = {pair: np.einsum(counts, range(4), pair) for pair in combinations(range(4), 2)}
+    pairs = {pair: _pair_table(counts, *pair) for pair in combinations(range(4), 2)}
     logs = [np.linalg.slogdet(table)[1] for table in pairs.values()]
     paralinear_winner = np.argmax([logs[topology] + logs[5 - topology] for topology in range(3)])
     weights = 1 / erik2(counts, 2 * len(counts))
@@ -39,9 +39,13 @@ def asaq(counts: Floats) -> Floats:
     return normalised
 
 
+def _pair_table(tensor: Floats, first: int, second: int) -> Floats:
+    return np.asarray(np.moveaxis(tensor, (first, second), (0, 1)).sum(axis=(2, 3)))
+
+
 def _saq_of_first_topology(p: Floats) -> float:
     k, ratios = len(p), []
-    pairs = {pair: np.einsum(p, range(4), pair) for pair in permutations(range(4), 2)}
+    pairs = {pair: _pair_table(p, *pair) for pair in permutations(range(4), 2)}
 
     def distance(tensor: Floats, order: tuple[int, ...]) -> float:
         flat = tensor.transpose(order).reshape(k * k, -1)

@@ -17,7 +17,7 @@ const MOST_ROUNDS: u64 = 24;
 /// Quartets around every edge, for DNA.
 const PER_EDGE: f64 = 256.0;
 /// An edge is in doubt while its lead is under this share of its votes.
-const CLEAR_LEAD: f64 = 0.4;
+const CLEAR_LEAD: f64 = 0.5;
 /// The quartets of an edge in doubt are doubled, up to this many times the usual number.
 const DOUBTFUL_FACTOR: usize = 16;
 
@@ -161,22 +161,40 @@ impl<'a> Subtrees<'a> {
         Self { tree, preorder, roots: [a, b, c, d] }
     }
 
+    /// The first place of a subtree's leaves, and their number. The places may wrap around.
+    fn places(&self, [end, root]: [u32; 2]) -> (usize, usize) {
+        let is_above = self.preorder.parent(end) == root;
+        let span = self.preorder.span(if is_above { end } else { root });
+        if is_above {
+            (span.end, self.tree.n_leaves() - span.len())
+        } else {
+            (span.start, span.len())
+        }
+    }
+
     fn contains(&self, subtree: usize, leaf: u32) -> bool {
-        let [end, root] = self.roots[subtree];
-        let under = |node| self.preorder.span(node).contains(&(self.preorder.place(leaf) as usize));
-        if self.preorder.parent(end) == root { !under(end) } else { under(root) }
+        let ((first, length), n) = (self.places(self.roots[subtree]), self.tree.n_leaves());
+        (n + self.preorder.place(leaf) as usize - first) % n < length
+    }
+
+    /// Half the time a walk with a fair coin, which favours the leaves near the edge and their
+    /// shorter branches; and half the time any leaf, so that no few leaves' noise decides.
+    fn random_leaf(&self, [mut from, mut node]: [u32; 2], rng: &mut Stream) -> u32 {
+        if rng.random() {
+            let (first, length) = self.places([from, node]);
+            return self.preorder.leaves()
+                [(first + rng.random_range(0..length)) % self.tree.n_leaves()];
+        }
+        while let Some(onward) = self.tree.onward(from, node) {
+            (from, node) = (node, onward[rng.random_range(0..2)]);
+        }
+        node
     }
 
     /// A leaf from each subtree, and then the others of one subtree that share its leaf's panel,
-    /// since the counting kernel takes them in the same pass. A fair coin at each node favours the
-    /// leaves near the edge, whose shorter branches carry less noise.
+    /// since the counting kernel takes them in the same pass.
     fn draw(&self, rng: &mut Stream) -> impl Iterator<Item = Quartet> {
-        let leaves = self.roots.map(|[mut from, mut node]| {
-            while let Some(onward) = self.tree.onward(from, node) {
-                (from, node) = (node, onward[rng.random_range(0..2)]);
-            }
-            node
-        });
+        let leaves = self.roots.map(|root| self.random_leaf(root, rng));
         let varied = rng.random_range(0..4);
         let first = leaves[varied] - leaves[varied] % PANEL as u32;
         let panel = first..(first + PANEL as u32).min(self.tree.n_leaves() as u32);
