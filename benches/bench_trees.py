@@ -82,15 +82,16 @@ def bench_assembly() -> Iterator[Figure]:
         scored = quartet_scores(one_gene(yule_tree(24, rng), 1000, rng))
         pairs = scored.quartets[:, [[0, 1, 2, 3], [0, 2, 1, 3], [0, 3, 1, 2]]][scored.weights > 0]
         leaves = [frozenset([name]) for name in scored.names]
+        # Quartet FM resolves every tie, so a little noise makes us do the same.
+        jittered = scored.weights + 1e-5 * rng.random(scored.weights.shape)
         times, (ours, theirs) = race(
-            partial(assemble_quartets, scored.names, scored.quartets, scored.weights, rng=0),
+            partial(assemble_quartets, scored.names, scored.quartets, jittered, rng=0),
             partial(quartet_fm, leaves, pairs, scored.weights[scored.weights > 0]),
             rounds=1,
         )
         named = np.array(scored.names)[scored.quartets].tolist()
-        # Quartet FM breaks ties by chance, so our polytomies count for what chance would give.
-        weight = ours.weight.compatible + ours.weight.unresolved / 3
-        gains.append(weight / tree_weight(theirs, named, scored.weights.tolist()) - 1)
+        weigh = partial(tree_weight, quartets=named, weights=scored.weights.tolist())
+        gains.append(weigh(ours.tree.splits()) / weigh(theirs) - 1)
         totals += times
     note = f"{min(gains):+.2%} to {max(gains):+.2%} more weight, mean {np.mean(gains):+.2%}"
     yield Figure(
