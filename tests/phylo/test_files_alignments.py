@@ -300,3 +300,9 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(save, text, edits):
     except InputError as error:
         lengths = str(error).splitlines()
     assert len(lengths) == 1
+
+
+@pytest.mark.parametrize("command", ["exclude 1-3", "DELETE 2", "exset * noisy = 4-6"])
+def test_exclusions_that_are_not_applied_get_a_warning(save, command):
+    with pytest.warns(UserWarning, match=f"'{command.split()[0]}' is not applied"):
+        assert rows_of(save(nexus() + f"begin paup; exset unused = 1; {command}; end;")) == ROWS

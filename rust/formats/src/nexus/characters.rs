@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use segre_runtime::Result;
 
 use super::settings::Settings;
-use super::{Block, Command, blocks};
+use super::{Block, Command, blocks, commands};
 use crate::matrix::{Alignment, Declared, Matrix, Piece, Row};
 use crate::scanner::Scanner;
 use crate::source::{Source, is_line_end, shown};
@@ -32,6 +32,17 @@ pub(crate) fn read_alignment<'s>(source: &'s Source<'s>, text: &'s str) -> Resul
     if found.len() > 1 {
         let read = format!("only this matrix of the file's {} was read", found.len());
         source.warn_on(command.name.place, format!("{read}; to use another, give it its own file"));
+    }
+    // PAUP* and MrBayes obey these, so their users would otherwise get a tree of other data.
+    let exclusions = ["delete", "eliminate", "exclude"].map(|name| commands(&blocks, name).next());
+    let default_set =
+        commands(&blocks, "exset").find(|set| set.body.rest.trim_start().starts_with('*'));
+    for command in exclusions.into_iter().chain([default_set]).flatten() {
+        let cause = format!(
+            "{} is not applied, and every taxon and site is read",
+            shown(&command.name.text)
+        );
+        source.warn_on(command.name.place, format!("{cause}; export the data that you want"));
     }
     Ok(alignment)
 }
