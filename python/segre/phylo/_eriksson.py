@@ -42,10 +42,11 @@ class _Scores:
         return self.taxa - cluster if 0 in cluster else cluster
 
     def __call__(self, clusters: Sequence[Cluster]) -> list[float]:
-        new = [cluster for cluster in clusters if cluster not in self._known]
-        scores = self._scorer.scores(runtime(), [list(cluster) for cluster in new], self._rank)
+        sides = list(map(self.side, clusters))
+        new = [side for side in dict.fromkeys(sides) if side not in self._known]
+        scores = self._scorer.scores(runtime(), list(map(list, new)), self._rank)
         self._known.update(zip(new, scores.tolist(), strict=True))
-        return [self._known[cluster] for cluster in clusters]
+        return [self._known[side] for side in sides]
 
 
 def _tied(a: float, b: float) -> bool:

@@ -1,8 +1,5 @@
 //! Orthonormal vectors, stored end to end.
 
-use rand::RngExt;
-use segre_runtime::Stream;
-
 /// Of the image of a unit vector under a matrix of norm 1, a part this short is rounding error.
 const NEGLIGIBLE: f64 = 1e-17;
 
@@ -53,14 +50,4 @@ pub(super) fn extend(
     coordinate(count, norm);
     let scale = norm.recip();
     basis.extend(vector.iter().map(|entry| entry * scale));
-}
-
-/// Replace `basis` by `count` random orthonormal vectors, each as long as `scratch`.
-#[inline(always)]
-pub(super) fn randomise(basis: &mut Vec<f64>, count: usize, scratch: &mut [f64], rng: &mut Stream) {
-    basis.clear();
-    while basis.len() < count * scratch.len() {
-        scratch.fill_with(|| f64::from(rng.random::<i32>()));
-        extend(basis, scratch, |_, _| ());
-    }
 }

@@ -3,14 +3,17 @@
 //! One vector's Krylov space meets each eigenspace in a line, so it would miss repeated singular
 //! values, which symmetric models and sparse counts are full of. A block of `rank` vectors cannot.
 
+use rand::RngExt;
 use segre_runtime::{Context, Result, stream};
 
-use super::basis::{add_multiple, dot, extend, randomise};
-use super::jacobi::diagonalise;
+use super::basis::{add_multiple, dot, extend};
+use super::eigen::Eigen;
 use super::matrix::TallMatrix;
 
 /// The error allowed in the sum of the leading squares.
 const TOLERANCE: f64 = 1e-15;
+/// About the norm of the random part of a starting vector.
+const NOISE: f64 = 0.1;
 
 /// The most vectors held at once.
 pub(super) fn largest_basis(rank: usize) -> usize {
@@ -25,9 +28,9 @@ pub(super) struct Lanczos {
     /// Row `j` holds the coordinates of vector `j`'s image.
     images: Vec<f64>,
     block: Vec<f64>,
+    heaviest: Vec<usize>,
     lanes: Vec<[f64; 4]>,
-    projected: Vec<f64>,
-    rotation: Vec<f64>,
+    projected: Eigen,
 }
 
 impl Lanczos {
@@ -41,8 +44,7 @@ impl Lanczos {
     ) -> Result<f64> {
         let (width, stride) = (matrix.width, largest_basis(rank).min(matrix.width));
         self.width = width;
-        self.block.resize(width, 0.0);
-        randomise(&mut self.basis, rank, &mut self.block, &mut stream(0, 0));
+        self.start(matrix, rank);
         self.images.clear();
         self.images.resize(stride * stride, 0.0);
         let (mut known, mut limit, mut previous) = (0, 3 * rank, f64::INFINITY);
@@ -81,6 +83,25 @@ impl Lanczos {
         &self.basis[..rank * self.width]
     }
 
+    /// Counts gather in a few columns, so the heaviest are a good first guess. The noise gives the
+    /// block a part in every direction, as a random one would have.
+    #[inline(always)]
+    fn start(&mut self, matrix: &TallMatrix, rank: usize) {
+        let squares = &matrix.column_squares;
+        self.heaviest.clear();
+        self.heaviest.extend(0..matrix.width);
+        self.heaviest.select_nth_unstable_by(rank, |&a, &b| squares[b].total_cmp(&squares[a]));
+        let (mut rng, noise) = (stream(0, 0), NOISE / (matrix.width as f64).sqrt() / 2f64.powi(31));
+        self.basis.clear();
+        self.block.resize(matrix.width, 0.0);
+        while self.count() < rank {
+            self.block.fill_with(|| noise * f64::from(rng.random::<i32>()));
+            let column = self.heaviest[self.count()];
+            self.block[column] += 1.0;
+            extend(&mut self.basis, &mut self.block, |_, _| ());
+        }
+    }
+
     fn count(&self) -> usize {
         self.basis.len() / self.width
     }
@@ -89,19 +110,21 @@ impl Lanczos {
     #[inline(always)]
     fn restart(&mut self, ctx: &Context, stride: usize, known: usize, kept: usize) -> Result<()> {
         let (width, pending) = (self.width, self.count() - known);
-        self.projected.clear();
+        self.projected.matrix.clear();
         for i in 0..known {
-            self.projected.extend((0..known).map(|j| self.images[i.max(j) * stride + i.min(j)]));
+            self.projected
+                .matrix
+                .extend((0..known).map(|j| self.images[i.max(j) * stride + i.min(j)]));
         }
-        let order = diagonalise(ctx, &mut self.projected, &mut self.rotation)?;
+        self.projected.solve(ctx, true)?;
 
         self.block.clear();
         self.block.resize(kept * (width + stride), 0.0);
         let (vectors, images) = self.block.split_at_mut(kept * width);
         let outputs = vectors.chunks_mut(width).zip(images.chunks_mut(stride));
-        for (i, ((vector, image), &pair)) in outputs.zip(&order).enumerate() {
-            image[i] = self.projected[pair * known + pair];
-            for (j, &factor) in self.rotation[pair * known..][..known].iter().enumerate() {
+        for (i, ((vector, image), &pair)) in outputs.zip(&self.projected.order).enumerate() {
+            image[i] = self.projected.values[pair];
+            for (j, &factor) in self.projected.vectors[pair * known..][..known].iter().enumerate() {
                 add_multiple(vector, factor, &self.basis[j * width..]);
                 let coupling = &self.images[j * stride + known..][..pending];
                 add_multiple(&mut image[kept..], factor, coupling);

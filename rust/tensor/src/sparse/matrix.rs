@@ -1,19 +1,28 @@
+use std::ops::Range;
+
 use super::Entries;
 use super::basis::{add_multiple, dot};
 
 /// How many vectors one pass over the entries multiplies.
 const LANES: usize = 4;
 
-/// Compressed rows of a matrix or its transpose, whichever is taller, scaled to norm 1.
+/// Compressed rows with the singular values of a given matrix, scaled to norm 1. The columns are
+/// its shorter side.
 #[derive(Default)]
 pub(super) struct TallMatrix {
     pub width: usize,
+    /// The squared norms of the columns, up to a common factor.
+    pub column_squares: Vec<f64>,
     starts: Vec<usize>,
     columns: Vec<u32>,
     values: Vec<f64>,
+    /// Where each given row's next entry goes.
+    places: Vec<usize>,
 }
 
 impl TallMatrix {
+    /// Rows of one entry, which are most of a sparse flattening, are merged into one for each
+    /// column. That is an orthogonal change of the rows.
     pub fn load(&mut self, entries: Entries) {
         let Entries { shape: [mut height, mut width], mut rows, mut columns, values } = entries;
         assert!(rows.len() == values.len() && columns.len() == values.len());
@@ -21,23 +30,56 @@ impl TallMatrix {
             (height, width, rows, columns) = (width, height, columns, rows);
         }
         self.width = width;
-        self.starts.clear();
-        self.starts.resize(height + 1, 0);
-        rows.iter().for_each(|&row| self.starts[row as usize] += 1);
-        for row in 0..height {
-            self.starts[row + 1] += self.starts[row];
-        }
+        let end = self.lay_out(rows, height);
         self.columns.resize(values.len(), 0);
         self.values.resize(values.len(), 0.0);
         // Scaled twice, so that no square overflows.
         let largest = values.iter().fold(0.0, |a, b| if b.abs() > a { b.abs() } else { a });
         for ((&row, &column), &value) in rows.iter().zip(columns).zip(values) {
-            let place = &mut self.starts[row as usize];
-            *place -= 1;
+            let place = &mut self.places[row as usize];
             (self.columns[*place], self.values[*place]) = (column, value / largest);
+            *place += 1;
         }
+
+        self.column_squares.clear();
+        self.column_squares.resize(width, 0.0);
+        self.add_column_squares(end..values.len());
+        self.columns.truncate(end);
+        self.values.truncate(end);
+        for (column, square) in self.column_squares.iter().enumerate().filter(|(_, s)| **s > 0.0) {
+            self.columns.push(column as u32);
+            self.values.push(square.sqrt());
+            self.starts.push(self.values.len());
+        }
+        self.add_column_squares(0..end);
         let scale = dot(&self.values, &self.values).sqrt().recip();
         self.values.iter_mut().for_each(|value| *value *= scale);
+    }
+
+    /// Place the longer rows from the front and those of one entry from the back, and return where
+    /// they meet. There is no branch, because none could be predicted.
+    fn lay_out(&mut self, rows: &[u32], height: usize) -> usize {
+        self.places.clear();
+        self.places.resize(height, 0);
+        rows.iter().for_each(|&row| self.places[row as usize] += 1);
+        self.starts.resize(height + 1, 0);
+        let (mut front, mut back, mut n_longer) = (0, rows.len(), 0);
+        for place in &mut self.places {
+            let (length, longer) = (*place, usize::from(*place > 1));
+            self.starts[n_longer] = front;
+            back -= (1 - longer) * length;
+            *place = longer * front + (1 - longer) * back;
+            (front, n_longer) = (front + longer * length, n_longer + longer);
+        }
+        self.starts.truncate(n_longer);
+        self.starts.push(front);
+        front
+    }
+
+    fn add_column_squares(&mut self, range: Range<usize>) {
+        for (&column, value) in self.columns[range.clone()].iter().zip(&self.values[range]) {
+            self.column_squares[column as usize] += value * value;
+        }
     }
 
     pub fn height(&self) -> usize {
@@ -59,6 +101,17 @@ impl TallMatrix {
     #[inline(always)]
     pub fn add_row(&self, row: usize, factor: f64, vector: &mut [f64]) {
         self.row(row).for_each(|(column, value)| vector[column] += factor * value);
+    }
+
+    /// Write FᵀF in C order.
+    pub fn gram(&self, gram: &mut Vec<f64>) {
+        gram.clear();
+        gram.resize(self.width * self.width, 0.0);
+        for row in 0..self.height() {
+            for (column, value) in self.row(row) {
+                self.add_row(row, value, &mut gram[column * self.width..]);
+            }
+        }
     }
 
     /// Replace each of the vectors, which lie end to end, by FᵀF times it.

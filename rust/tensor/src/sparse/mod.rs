@@ -1,19 +1,22 @@
 //! The distance from a sparse matrix to a given rank, by a truncated SVD.
 
 mod basis;
-mod jacobi;
+mod eigen;
 mod lanczos;
 mod matrix;
 mod residual;
 
 use segre_runtime::{Context, Result};
 
+use eigen::Eigen;
 use lanczos::Lanczos;
 use matrix::TallMatrix;
 use residual::Refinement;
 
 /// Below this, subtracting the leading squares from the squared norm loses too many digits.
 const SMALL_SQUARE: f64 = 1e-4;
+/// Up to this width, all the eigenvalues of FᵀF cost less than Lanczos takes to find a few.
+const NARROW: usize = 32;
 
 /// A matrix as a list of finite entries, no two in one place.
 #[derive(Clone, Copy)]
@@ -28,6 +31,7 @@ pub struct Entries<'a> {
 #[derive(Default)]
 pub struct TruncatedSvd {
     matrix: TallMatrix,
+    gram: Eigen,
     lanczos: Lanczos,
     refinement: Refinement,
 }
@@ -51,12 +55,21 @@ impl TruncatedSvd {
         }
         let vectors = 2 * lanczos::largest_basis(rank).min(short);
         let floats = (short + 2 * vectors) as f64 * vectors as f64 + long as f64 * rank as f64;
-        let bytes = 8.0 * floats + 12.0 * entries.values.len() as f64;
+        let bytes = 8.0 * floats + 12.0 * (entries.values.len() + long) as f64;
         ctx.budget().require(bytes, "the truncated SVD", "use a lower rank or less data")?;
         self.matrix.load(entries);
         ctx.simd().vectorize(
             #[inline(always)]
             || {
+                if short <= NARROW {
+                    self.matrix.gram(&mut self.gram.matrix);
+                    self.gram.solve(ctx, false)?;
+                    let square: f64 =
+                        self.gram.order[rank..].iter().map(|&i| self.gram.values[i]).sum();
+                    if square >= SMALL_SQUARE {
+                        return Ok(square.sqrt());
+                    }
+                }
                 let square = self.lanczos.remaining_square(ctx, &self.matrix, rank)?;
                 if square >= SMALL_SQUARE {
                     return Ok(square.sqrt());
