@@ -53,11 +53,27 @@ def test_listed_splits(run, primates, flags, options):
         "Homo_sapiens,Pan\nPan,Gorilla",
         "\ufeff# apes, in pairs\r\nHomo_sapiens\tPan\t\r\n\r\nPan Gorilla\r\n",
         '"Homo_sapiens", "Pan",\r,,\rPan , Gorilla,\r',
+        "sep=;\r\nHomo_sapiens;Pan;\r\n;;\r\nPan; Gorilla;\r\n",
+        '"Homo_sapiens"  "Pan"\n\t\t\n  # a note\n  Pan   Gorilla  \n',
     ],
 )
 def test_a_file_of_splits(run, primates, text):
     expected = split_scores(read_alignment(primates), PAIRS).tolist()
     assert expected == scores(run("--splits in.txt", text))
+
+
+@pytest.mark.parametrize("line", ["a;1,b 2", "a;1\tb 2", '"a;1";b 2', 'a;1 "b 2"'])
+def test_a_name_may_hold_another_separator(run, tmp_path, line):
+    (tmp_path / "in.nex").write_text(
+        "#NEXUS\nbegin data; dimensions ntax=4 nchar=2; format datatype=dna; matrix\n"
+        "'a;1' AC\n'b 2' AC\nc AG\nd AG\n; end;"
+    )
+    assert [row["split"] for row in table(run("--splits in.txt", line, "in.nex"))] == ["a;1,b 2"]
+
+
+def test_a_split_that_every_tree_has_is_pointed_out(run):
+    assert "single taxon: 2 splits" in run("--split Pan --split Pongo --split Pan,Pongo").stderr
+    assert "single taxon" not in run("--split Pan,Pongo").stderr
 
 
 def test_a_tree_selects_its_own_taxa(run, primates):
@@ -98,6 +114,8 @@ def test_undecided_scores_and_awkward_names(run):
         ("--split Pan,Pan", "", 1, "'Pan' more than once"),
         ("--split ,", "", 1, "holds 0 of the 12"),
         ("--splits in.txt", "Pan,Pongo\nPan,Gorila", 1, "line 2 holds the unknown name 'Gorila'"),
+        ("--splits in.txt", "Pongo;PAN", 1, "'PAN'; did you mean 'Pan'?"),
+        ("--splits in.txt", "Pongo, Homo sapiens", 1, "did you mean 'Homo_sapiens'?"),
         ("--splits in.txt", "\n", 1, "lists no split"),
         ("--splits in.txt", "Pan".encode("utf-16"), 1, "save it as UTF-8"),
         ("--splits absent.txt", "", 1, "absent.txt: cannot read"),

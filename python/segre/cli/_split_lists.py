@@ -9,9 +9,14 @@ from segre import InputError
 from segre.phylo._taxa import TaxonIndex
 from segre.phylo.splits import as_side
 
+# A comment, or the line by which Excel names its separator.
+_NOTES = ("#", "sep=")
+# Names seldom hold the first, and often the last.
+_SEPARATORS = "\t;, "
+
 
 def read_splits(path: str, names: Sequence[str]) -> list[list[int]]:
-    """Empty lines are skipped, as are those that start with a # that starts no name."""
+    """Empty lines and notes are skipped."""
     try:
         lines = Path(path).read_text(encoding="utf-8-sig").split("\n")
     except OSError as error:
@@ -22,7 +27,7 @@ def read_splits(path: str, names: Sequence[str]) -> list[list[int]]:
     for number, line in enumerate(lines, 1):
         place = f"{path}, line {number}"
         listed = listed_names(line, known, place)
-        if listed and (listed[0] in known or not listed[0].startswith("#")):
+        if listed and (listed[0] in known or not listed[0].startswith(_NOTES)):
             sides.append(as_side(listed, index, len(names), place))
     if not sides:
         raise InputError(f"{path} lists no split; give the names of one side on each line")
@@ -30,17 +35,23 @@ def read_splits(path: str, names: Sequence[str]) -> list[list[int]]:
 
 
 def listed_names(line: str, known: Collection[str], place: str) -> list[str]:
-    """The names between tabs, commas or spaces. A known or quoted name may hold the last two."""
+    """The names between tabs, semicolons, commas or spaces, whichever fits the known names best.
+
+    So a name may hold the separators that the line does not use, or any if it is quoted.
+    """
     if line in known:
         return [line]
+    separators = [separator for separator in _SEPARATORS if separator in line.strip()] or [","]
+    readings = [_cells(line, separator, known, place) for separator in separators]
+    return max(readings, key=lambda names: sum(name in known for name in names) / (len(names) or 1))
+
+
+def _cells(line: str, separator: str, known: Collection[str], place: str) -> list[str]:
     try:
-        cells = next(
-            csv.reader([line], delimiter="\t" if "\t" in line else ",", skipinitialspace=True)
-        )
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error as error:
         raise InputError(f"{place}: {error}; give names separated by commas") from None
-    stripped = [cell if cell in known else cell.strip() for cell in cells if cell.strip()]
-    return stripped[0].split() if len(stripped) == 1 and stripped[0] not in known else stripped
+    return [cell if cell in known else cell.strip() for cell in cells if cell.strip()]
 
 
 def spell_side(names: Iterable[str]) -> str:

@@ -130,6 +130,8 @@ def splits(
         if not taxa and (unused := [name for name in whole.names if name not in data.names]):
             say(f"Left out, not in the tree: {', '.join(unused)}")
         say(*_summary(data, scored, chosen_rank, subflattening))
+        if trivial := sum(len(side) in (1, data.n_taxa - 1) for side in sides):
+            say(f"In every tree, as one side is a single taxon: {counted(trivial, 'split')}")
         write_table(table, _HEADER, _rows(data.names, sides, scored))
 
 

@@ -46,10 +46,15 @@ class TaxonIndex:
         if not isinstance(taxon, str):
             return as_integer(taxon, f"a taxon in {argument}", low=0, high=len(self._names) - 1)
         if taxon not in self._positions:
-            close = difflib.get_close_matches(taxon, self._names, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"use one of {listing(self._names)}"
-            raise InputError(f"{argument} holds the unknown name {str(taxon)!r}; {hint}")
+            unknown = f"{argument} holds the unknown name {str(taxon)!r}"
+            raise InputError(f"{unknown}; {self._hint(taxon)}")
         return self._positions[taxon]
+
+    def _hint(self, unknown: str) -> str:
+        folded = {name.casefold(): name for name in self._names}
+        if close := difflib.get_close_matches(unknown.casefold(), folded, n=1):
+            return f"did you mean {folded[close[0]]!r}?"
+        return f"use one of {listing(self._names)}"
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:
