@@ -15,6 +15,7 @@ ROWS = {"Vulpes_lag": "ACGTRC-TNAGG", "Canis": "ACGAAC-TTAGC", "Cuon_2": "TCGTAC
 FASTA = "".join(f">{name}\n{row[:8]}\n{row[8:]}\n" for name, row in ROWS.items())
 MATRIX = "".join(f"{name}  {row}\n" for name, row in ROWS.items())
 PHYLIP = "3 12\n" + MATRIX
+BLOCK = "{name:12}{row}\n"
 DOTTED = "Vulpes_lag ACGTRC-TNAGG\nCanis ...AA.-.T..C\nCuon_2 T...A.G.TW.C\n"
 
 
@@ -70,6 +71,17 @@ DIALECTS = {
     "paml with gene lengths": "3 12 G\nG 2 5 7\n" + MATRIX,
     "paml with a gene for each site": "3 12 G\nG2\n111111\n222222\n" + MATRIX,
     "paml with notes": PHYLIP + "\nData of a cat.\n----------------\n3 12 G\nG 2 5 7\n(1,2,3);\n",
+    "clustal": f"CLUSTAL W (1.83) multiple sequence alignment\n\n{each(BLOCK)}",
+    "clustal in counted blocks": "MUSCLE (3.8) multiple sequence alignment\n\n"
+    + each("{name:12}{a} 6\n")
+    + "            ** :.\n\n"
+    + each("{name:12}{b}\t12\n"),
+    "stockholm": f"# STOCKHOLM 1.0\n{each(BLOCK)}//\n",
+    "stockholm in blocks with markup": "# STOCKHOLM 1.0\n#=GF ID a > b\n"
+    + each("{name} {a}\n#=GR {name} SS <<..>>\n")
+    + "\n"
+    + each("{name} {b}\n").replace("-", ".")
+    + "#=GC RF xxxxxx\n//\n",
     "nexus": nexus(),
     "nexus without datatype or end": nexus(format="gap = -").removesuffix("end;\n"),
     "nexus on one line": nexus(each("{name} {a} {b} ")).replace("\n", " "),
@@ -107,7 +119,7 @@ def test_every_dialect_gives_the_same_alignment_however_it_is_saved(save, dialec
         assert list(rows_of(path).items()) == list(ROWS.items()), saving
     alignment = read_alignment(path)
     assert alignment.source == str(path)
-    assert alignment.file_format == dialect.split()[0].upper().replace("PAML", "PHYLIP")
+    assert alignment.file_format == dialect.split()[0].replace("paml", "phylip")
 
 
 @pytest.mark.parametrize(
@@ -187,9 +199,9 @@ REFUSALS = [
     ("<!DOCTYPE html>", "HTML"),
     ("(a,b);", "the format is Newick"),
     ("a\tb\n", "line 1: no format is recognised"),
-    ("CLUSTAL W\n", "Clustal files are not supported"),
-    ("# STOCKHOLM 1.0\n", "Stockholm files are not supported"),
-    ("##fileformat=VCFv4.2\n", "VCF files are not supported"),
+    ("CLUSTAL W\n", "no sequences"),
+    ("# STOCKHOLM 1.0\n", "no sequences"),
+    ("##fileformat=VCFv4.2\n", "no line #CHROM"),
     (FASTA.replace("Canis", "Cañis").encode("cp1252"), "line 4: .* save the file as UTF-8"),
     (FASTA.replace("NAGG", "NAG"), "line 1: 'Vulpes_lag' has 11 sites, but 'Canis' has 12"),
     (FASTA[:-3], "line 7: 'Cuon_2' has 10 sites.*cut off"),

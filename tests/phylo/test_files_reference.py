@@ -12,7 +12,6 @@ from segre import InputError
 from segre.phylo.files import read_alignment, read_species, read_tree
 
 READERS = {"alignment": read_alignment, "tree": read_tree, "species_map": read_species}
-UNSUPPORTED = re.compile("clustal|stockholm|vcf")
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +23,7 @@ def cases(reference_data):
 def readable(cases, kind):
     chosen = [(path, case) for path, case in cases if case["kind"] == kind and "refuse" not in case]
     assert chosen
-    return [(path, case) for path, case in chosen if not UNSUPPORTED.search(path.name)]
+    return chosen
 
 
 def test_alignments(cases):
@@ -49,14 +48,11 @@ def test_species_maps(cases):
 
 def test_refusals(cases):
     for path, case in cases:
-        mentions = case.get("mentions", [])
-        if UNSUPPORTED.search(path.name):
-            mentions = [*mentions, "not supported"]
-        if mentions:
+        if "refuse" in case:
             with pytest.raises(InputError) as caught:
                 READERS[case["kind"]](path)
             cause = str(caught.value).removeprefix(str(path)).lower()
-            assert any(mention.lower() in cause for mention in mentions), caught.value
+            assert any(mention.lower() in cause for mention in case["mentions"]), caught.value
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from segre import InputError
 from segre.graphs import Tree
-from segre.phylo.files import read_species, read_tree
+from segre.phylo.files import read_species, read_tree, read_trees
 
 MAP = {"a1": "fox", "a2": "fox", "b-1": "wolf", "01": "NA"}
 TAXA = "#NEXUS\nbegin taxa; taxlabels a1 a2 'b-1' 01; end;\n"
@@ -165,3 +165,24 @@ def test_the_first_of_several_partitions_is_read_with_a_warning(path):
 def test_a_faulty_map_is_refused(path, text, message):
     with pytest.raises(InputError, match=f"file.*{message}"):
         read(read_species, path, text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "((a,b),c,d);\n((a,c),b,d);\n",
+        "2\n[first] ((a,b),c,d);;((a,c),\r\nb,d)\n\n",
+        "((a,b),c,d);\n\ufeff((a,c),b,d);\nTwo trees were sampled.\n",
+        "#NEXUS begin trees; translate 1 a, 2 b, 3 c, 4 d; tree x = ((1,2),3,4); end;\n"
+        "begin trees; translate 1 d, 2 c, 3 b, 4 a; tree y = [&U] ((4,2),3,1);",
+    ],
+)
+def test_every_tree_of_a_file_is_read(path, text):
+    assert read(read_trees, path, text) == [
+        Tree.from_newick(f"((a,{x}),{y},d);") for x, y in ["bc", "cb"]
+    ]
+
+
+def test_a_fault_in_a_later_tree_is_placed(path):
+    with pytest.raises(InputError, match="line 2, column 1: this parenthesis is never closed"):
+        read(read_trees, path, "(a,b);\n(a,")

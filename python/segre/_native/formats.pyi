@@ -1,24 +1,38 @@
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypedDict, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segre._native.runtime import Runtime
 
-__all__ = ["read_alignment", "read_newick", "read_species", "read_tree"]
+__all__ = ["read_alignment", "read_newick", "read_species", "read_trees"]
 
-# Parents, names, lengths and support.
+# A path, or a name and a function that gives the next bytes.
+_File: TypeAlias = str | tuple[str, Callable[[], bytes]]
+# Parents, indices of names, lengths and support.
 _Nodes: TypeAlias = tuple[
-    NDArray[np.int64], list[str | None], NDArray[np.float64], NDArray[np.float64]
+    NDArray[np.int64], NDArray[np.int32], NDArray[np.float64], NDArray[np.float64]
 ]
+_Trees: TypeAlias = tuple[list[str], list[_Nodes]]
 
-# Names, alphabet, codes, format and warnings.
+@type_check_only
+class ReadAlignment(TypedDict):
+    names: list[str]
+    alphabet: str
+    codes: NDArray[np.int8]
+    format: str
+    loci: list[str]
+    # The locus and the length of each run of sites.
+    runs: tuple[NDArray[np.uint32], NDArray[np.int64]]
+    skipped: list[tuple[str, int]]
+    warnings: list[str]
+
 def read_alignment(
-    runtime: Runtime, path: str
-) -> tuple[list[str], str, NDArray[np.int8], str, list[str]]: ...
-def read_newick(runtime: Runtime, text: bytes) -> _Nodes: ...
+    runtime: Runtime, file: _File, invariant: bool, filtered: bool
+) -> ReadAlignment: ...
+def read_newick(runtime: Runtime, text: bytes) -> _Trees: ...
 def read_species(
-    runtime: Runtime, path: str, samples: Sequence[str]
+    runtime: Runtime, file: _File, samples: Sequence[str]
 ) -> tuple[list[tuple[str, str]], list[str]]: ...
-def read_tree(runtime: Runtime, path: str) -> _Nodes: ...
+def read_trees(runtime: Runtime, file: _File, most: int) -> _Trees: ...

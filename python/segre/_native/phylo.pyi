@@ -7,6 +7,7 @@ from segre._native.runtime import Runtime
 
 __all__ = [
     "SplitScorer",
+    "SplitTable",
     "alphabet_tables",
     "assemble_votes",
     "count_columns",
@@ -20,6 +21,7 @@ __all__ = [
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
+_Nodes: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int32]]
 _Patterns: TypeAlias = tuple[NDArray[Any], _Floats, str, int]
 
 @type_check_only
@@ -36,6 +38,20 @@ class Assembled(TypedDict):
 class SplitScorer:
     def __new__(cls, runtime: Runtime, patterns: _Patterns, subflattenings: bool) -> Self: ...
     def scores(self, runtime: Runtime, sides: list[list[int]], rank: int) -> _Floats: ...
+
+@final
+class SplitTable:
+    def __new__(cls, n_leaves: int) -> Self: ...
+    def __len__(self) -> int: ...
+    def number(self, runtime: Runtime, nodes: _Nodes, add: bool) -> NDArray[np.int32]: ...
+    def nest(
+        self,
+        runtime: Runtime,
+        nodes: _Nodes,
+        numbers: NDArray[np.int32],
+        chosen: NDArray[np.bool],
+        above: NDArray[np.int32],
+    ) -> None: ...
 
 def alphabet_tables(name: str) -> tuple[int, list[int | None], bytes]: ...
 def count_columns(

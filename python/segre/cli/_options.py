@@ -1,20 +1,66 @@
 """Options that several commands share, and what they turn into."""
 
-from collections.abc import Collection, Iterable
+import functools
+import sys
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import click
 
 from segre._core.runtime import MAX_THREADS
+from segre.cli._job import concerning
 from segre.cli._output import counted
-from segre.phylo import Alignment, count_patterns, read_species
+from segre.phylo import Alignment, count_patterns, one_snp_per_locus, read_alignment, read_species
+from segre.phylo.files import File, source_name
 from segre.phylo.quartets import QUARTET_METHODS
 
 # The readers check their own files, so that every fault in one gets the same kind of message.
-alignment = click.argument("source", metavar="ALIGNMENT", type=click.Path(readable=False))
+INPUT = click.Path(readable=False, allow_dash=True)
+
+_READING = {
+    "--one-snp-per-locus": "Keep of each locus (contig, charset or file) only the variable site "
+    "with the fewest missing states.",
+    "--keep-invariant": "Also read a VCF's rows that have no alternative allele.",
+    "--keep-filtered": "Also read a VCF's rows whose FILTER is neither PASS nor '.'.",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The files and folders given as ALIGNMENT, and how to read them."""
+
+    paths: tuple[str, ...]
+    one_snp_per_locus: bool
+    keep_invariant: bool
+    keep_filtered: bool
+
+    @property
+    def name(self) -> str:
+        return source_name([shown(path) for path in self.paths])
+
+
+def _alignment(command: Callable[..., None], required: bool) -> Callable[..., None]:
+    """Give `command` a `Source` as its argument `source`."""
+
+    @functools.wraps(command)
+    def with_source(paths: tuple[str, ...], **others: Any) -> None:
+        flags = (others.pop(flag[2:].replace("-", "_")) for flag in _READING)
+        command(source=Source(paths, *flags), **others)
+
+    for flag, text in reversed(_READING.items()):
+        click.option(flag, is_flag=True, help=text)(with_source)
+    metavar = "ALIGNMENT..." if required else "[ALIGNMENT...]"
+    argument = click.argument("paths", metavar=metavar, type=INPUT, nargs=-1, required=required)
+    return argument(with_source)
+
+
+alignment = functools.partial(_alignment, required=True)
+optional_alignment = functools.partial(_alignment, required=False)
 species = click.option(
     "--species",
     metavar="MAP",
-    type=click.Path(readable=False),
+    type=INPUT,
     help="Group samples into species, by a file of two columns (sample, species) or a NEXUS file "
     "with a taxpartition, which may be the alignment itself.",
 )
@@ -70,15 +116,42 @@ def split_names(values: Iterable[str], known: Collection[str]) -> list[str]:
     return [part if part in known else part.strip() for part in parts if part.strip()]
 
 
+def shown(path: str) -> str:
+    return "<stdin>" if path == "-" else path
+
+
+def opened(path: str) -> File:
+    """A path for a reader, or standard input for "-"."""
+    if path != "-":
+        return path
+    state = click.get_current_context().meta
+    if state.get("segre.stdin") or sys.stdin is None:
+        raise click.UsageError("standard input can be read only once; give the other as a file")
+    state["segre.stdin"] = True
+    return sys.stdin.buffer
+
+
+def load_alignment(source: Source) -> Alignment:
+    data = read_alignment(
+        map(opened, source.paths),
+        keep_invariant=source.keep_invariant,
+        keep_filtered=source.keep_filtered,
+    )
+    with concerning(source.name):
+        return one_snp_per_locus(data) if source.one_snp_per_locus else data
+
+
 def load_species(path: str | None, data: Alignment) -> dict[str, str] | None:
-    return None if path is None else read_species(path, samples=data.names)
+    return None if path is None else read_species(opened(path), samples=data.names)
 
 
-def describe(data: Alignment) -> str:
+def describe(data: Alignment, *, patterns: bool = True) -> str:
     kind = "DNA" if data.alphabet == "dna" else data.alphabet
-    patterns = counted(len(count_patterns(data).counts), "pattern")
-    size = f"{counted(data.n_taxa, f'{kind} sequence')}, {counted(data.n_sites, 'site')}"
-    return f"{data.source}: {size}, {patterns}"
+    sizes = [counted(data.n_taxa, f"{kind} sequence"), counted(data.n_sites, "site")]
+    sizes += [counted(len(count_patterns(data).counts), "pattern")] if patterns else []
+    sizes += [counted(len(data.loci), "locus", "loci")] if data.loci else []
+    skipped = ", ".join(f"{count:,} {reason}" for reason, count in data.skipped.items())
+    return f"{data.source}: {', '.join(sizes)}" + f"; skipped: {skipped}" * bool(skipped)
 
 
 def describe_leftovers(omitted: Collection[str], absent: Collection[str]) -> list[str]:

@@ -7,23 +7,33 @@ import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
 import click
 
 from segre import InputError
+from segre.phylo._folders import alignment_files
 
 
 def refuse_overwriting(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
     """No output may replace an input or another output."""
-    taken = {os.path.realpath(path): "an input" for path in inputs if path}
+    taken = {os.path.realpath(file): "an input" for path in inputs for file in _files(path)}
     for path in outputs:
         if path and path != "-" and not _is_device(Path(path)):
             if use := taken.get(os.path.realpath(path)):
                 raise click.UsageError(f"{path} is already {use}; write to another file")
             taken[os.path.realpath(path)] = "an output"
+
+
+def _files(path: str | None) -> list[str]:
+    if not path or path == "-":
+        return []
+    # The reader says what is wrong with a folder.
+    with suppress(InputError):
+        return alignment_files(path)[0]
+    return [path]
 
 
 @contextmanager

@@ -11,29 +11,35 @@ from segre._core.runtime import runtime
 from segre.cli import _options as options
 from segre.cli._job import job, say
 from segre.cli._output import as_cell, counted, output, write_table
-from segre.phylo import PatternCounts, count_patterns, read_alignment
+from segre.phylo import PatternCounts, count_patterns
 
 _C, _G = 1, 2
+_TITLES = {
+    name.lower(): name for name in ("FASTA", "PHYLIP", "NEXUS", "Clustal", "Stockholm", "VCF")
+}
 
 
 @click.command()
-@click.argument("source", metavar="[ALIGNMENT]", type=click.Path(readable=False), required=False)
+@options.optional_alignment
 @options.species
-def info(source: str | None, species: str | None) -> None:
+def info(source: options.Source, species: str | None) -> None:
     """Describe an alignment and each of its sequences, or this installation if none is given."""
-    if species and not source:
+    if species and not source.paths:
         raise click.UsageError("--species needs an ALIGNMENT")
     with job(), output(None) as stream:
-        if source is None:
+        if not source.paths:
             settings = runtime()
             print(f"segre {__version__}, Python {platform.python_version()}", end=", ", file=stream)
             print(f"NumPy {np.__version__}", file=stream)
             print(f"{counted(settings.threads, 'thread')}, SIMD {settings.simd}", file=stream)
             return
-        data = read_alignment(source)
+        data = options.load_alignment(source)
         counts, groups = count_patterns(data), options.load_species(species, data)
-        facts = [("format", data.file_format), ("alphabet", data.alphabet), ("taxa", data.n_taxa)]
-        write_table(stream, ("file", as_cell(source)), [*facts, *_site_counts(counts)])
+        file_format = _TITLES.get(data.file_format or "", "several")
+        facts = [("format", file_format), ("alphabet", data.alphabet), ("taxa", data.n_taxa)]
+        facts += [("loci", len(data.loci))] if data.loci else []
+        facts += [(f"skipped: {reason}", count) for reason, count in data.skipped.items()]
+        write_table(stream, ("file", as_cell(source.name)), [*facts, *_site_counts(counts)])
         print(file=stream)
         columns = _sequence_columns(counts, groups)
         write_table(stream, list(columns), zip(*columns.values(), strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import counted, output, refuse_overwriting, write_table
-from segre.phylo import Flattening, count_patterns, read_alignment
+from segre.phylo import Flattening, count_patterns
 from segre.phylo.patterns import spell
 
 
@@ -25,7 +25,7 @@ from segre.phylo.patterns import spell
 @options.threads
 @options.output
 def patterns(
-    source: str,
+    source: options.Source,
     taxa: tuple[str, ...],
     flatten: tuple[str, ...],
     threads: int | None,
@@ -37,10 +37,10 @@ def patterns(
     Example:
       segre patterns genes.fasta --taxa Homo_sapiens,Pan,Gorilla,Pongo
     """
-    refuse_overwriting([source], [destination])
+    refuse_overwriting([*source.paths], [destination])
     with job(threads), output(destination) as table:
-        data = read_alignment(source)
-        with concerning(source):
+        data = options.load_alignment(source)
+        with concerning(source.name):
             counts = count_patterns(data, options.split_names(taxa, data.names) or None)
             flat = counts.flatten(options.split_names(flatten, data.names)) if flatten else None
         say(options.describe(data))

@@ -8,7 +8,7 @@ import numpy as np
 from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import as_cell, counted, output, refuse_overwriting, write_table
-from segre.phylo import QuartetScores, count_patterns, quartet_scores, read_alignment
+from segre.phylo import QuartetScores, count_patterns, quartet_scores
 from segre.phylo._species import group_samples
 from segre.phylo._taxa import TaxonIndex
 
@@ -31,7 +31,7 @@ _ROWS_AT_A_TIME = 1 << 14
 @options.threads
 @options.output
 def quartets(
-    source: str,
+    source: options.Source,
     species: str | None,
     taxa: tuple[str, ...],
     method: str | None,
@@ -49,11 +49,11 @@ def quartets(
     Example:
       segre quartets genes.fasta --taxa Homo_sapiens,Pan,Gorilla,Pongo
     """
-    refuse_overwriting([source, species], [destination])
+    refuse_overwriting([*source.paths, species], [destination])
     with job(threads), output(destination) as table:
-        data = read_alignment(source)
+        data = options.load_alignment(source)
         counts, groups = count_patterns(data), options.load_species(species, data)
-        with concerning(source, species):
+        with concerning(source.name, species):
             tips = group_samples(data.names, groups)
             if taxa:
                 names = options.split_names(taxa, tips.names)

@@ -48,7 +48,7 @@ class _Numbers(click.ParamType[list[float]]):
 
 
 @click.command()
-@click.argument("source", metavar="TREE", type=click.Path(readable=False))
+@click.argument("source", metavar="TREE", type=options.INPUT)
 @click.option(
     "--sites",
     metavar="N",
@@ -112,9 +112,9 @@ def simulate(
     refuse_overwriting([source], [destination])
     arguments = _arguments(model, parameters)
     with job(threads), output(destination) as fasta:
-        tree = read_tree(source)
+        tree = read_tree(options.opened(source))
         rates = None if gamma is None else gamma_rates(gamma[0])
-        with concerning(source):
+        with concerning(options.shown(source)):
             names = _fasta_names(tree.leaves)
             process = getattr(MarkovModel, model)(tree, *arguments, rates=rates)
         for name, row in zip(names, process.sample(sites, seed), strict=True):

@@ -16,7 +16,6 @@ from segre.phylo import (
     Tree,
     WindowScores,
     count_patterns,
-    read_alignment,
     read_tree,
     window_split_scores,
 )
@@ -77,7 +76,7 @@ _HEADER = ("split", "size", "start", "end", "complete_sites", "score")
 @options.threads
 @options.output
 def splits(
-    source: str,
+    source: options.Source,
     listed: tuple[str, ...],
     list_path: str | None,
     tree_path: str | None,
@@ -103,17 +102,17 @@ def splits(
         raise click.UsageError("give the splits to score, by --split, --splits or --tree")
     if step and not window:
         raise click.UsageError("--step needs --window")
-    refuse_overwriting([source, list_path, tree_path], [destination])
+    refuse_overwriting([*source.paths, list_path, tree_path], [destination])
     with job(threads), output(destination) as table:
-        whole = read_alignment(source)
-        tree = read_tree(tree_path) if tree_path else None
-        with concerning(source, tree_path):
+        whole = options.load_alignment(source)
+        tree = read_tree(options.opened(tree_path)) if tree_path else None
+        with concerning(source.name, tree_path):
             data = _restricted(whole, options.split_names(taxa, whole.names), tree)
             index = TaxonIndex(data.names)
             named = (listed_names(text, data.names, "--split") for text in listed)
             sides = [as_side(names, index, data.n_taxa, "--split") for names in named]
         sides += read_splits(list_path, data.names) if list_path else []
-        with concerning(source, tree_path):
+        with concerning(source.name, tree_path):
             sides += _edges(tree, data.names) if tree else []
             if not sides:
                 raise InputError("the tree has no inner edge; give one that is not a star")
@@ -145,7 +144,7 @@ def _restricted(data: Alignment, taxa: list[str], tree: Tree | None) -> Alignmen
         kept = index.positions(tree.leaves if tree else data.names, "the tree")
     if len(kept) == data.n_taxa:
         return data
-    codes = count_patterns(data).patterns[sorted(kept)][:, data.site_patterns]
+    codes = data._codes()[sorted(kept)]
     return Alignment._from_codes((data.names[row] for row in sorted(kept)), codes, data.alphabet)
 
 

@@ -12,7 +12,7 @@ from segre import __version__
 from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import counted, output, refuse_overwriting
-from segre.phylo import Alignment, TreeResult, count_patterns, infer_tree, read_alignment
+from segre.phylo import Alignment, TreeResult, count_patterns, infer_tree
 from segre.phylo.inference import TREE_METHODS
 from segre.phylo.quartets import QUARTET_METHODS
 
@@ -65,7 +65,7 @@ def _allowance(context: click.Context, option: click.Parameter, text: str) -> in
     help="Also write the settings, the tree and its quartet weight as JSON.",
 )
 def tree(
-    source: str,
+    source: options.Source,
     species: str | None,
     outgroup: tuple[str, ...],
     method: str | None,
@@ -90,17 +90,17 @@ def tree(
     if species and method and method not in QUARTET_METHODS:
         remedy = f"use --method {' or '.join(QUARTET_METHODS)}"
         raise click.UsageError(f"--method {method} takes no --species; {remedy}")
-    refuse_overwriting([source, species], [destination, report_path])
+    refuse_overwriting([*source.paths, species], [destination, report_path])
     started = time.perf_counter()
     with (
         job(threads),
         output(destination) as tree_file,
         output(report_path) if report_path else nullcontext() as report_file,
     ):
-        data = read_alignment(source)
+        data = options.load_alignment(source)
         groups = options.load_species(species, data)
         rooting = options.split_names(outgroup, {*data.names, *(groups or {}).values()})
-        with concerning(source, species):
+        with concerning(source.name, species):
             result = infer_tree(
                 data,
                 method=method,
@@ -121,7 +121,7 @@ def tree(
             print(result.tree.to_newick(), file=tree_file, flush=True)
         if report_file:
             settings: dict[str, object] = {
-                "alignment": source,
+                "alignment": source.name,
                 "species": species,
                 "outgroup": rooting,
                 "method": result.method,

@@ -5,11 +5,11 @@ import math
 from collections import Counter
 from collections.abc import Iterable, KeysView
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats, Indices, as_floats, as_integers, first_entry
@@ -95,8 +95,29 @@ class Tree(FrozenArrays):
             remedy = "give a string, or use segre.phylo.read_tree for a file"
             raise InputError(f"text has type {type(text).__name__}; {remedy}")
         encoded = text.encode(errors="surrogatepass")
-        parents, names, lengths, support = formats.read_newick(runtime(), encoded)
-        return cls(parents, names, lengths=lengths, support=support)
+        return cls._from_native(*formats.read_newick(runtime(), encoded))[0]
+
+    @classmethod
+    def _from_native(
+        cls, names: list[str], trees: list[tuple[Indices, NDArray[np.int32], Floats, Floats]]
+    ) -> list[Self]:
+        table = np.array([*names, None], object)
+        return [
+            cls._from_preorder(parents, tuple(table[labels].tolist()), lengths, support)
+            for parents, labels, lengths, support in trees
+        ]
+
+    @classmethod
+    def _from_preorder(
+        cls, parents: Indices, names: tuple[str | None, ...], lengths: Floats, support: Floats
+    ) -> Self:
+        """For nodes that are known to be a tree's, and so need no checks."""
+        tree = object.__new__(cls)
+        tree.__setstate__(
+            {"parents": parents, "names": names, "lengths": lengths, "support": support}
+        )
+        vars(tree).update(leaves=tuple(compress(names, tree._is_leaf())))
+        return tree
 
     def to_newick(self, *, digits: int = 6) -> str:
         """The tree as Newick, with numbers to `digits` significant digits (17 loses nothing).
@@ -179,9 +200,13 @@ class Tree(FrozenArrays):
             raise InputError(f"the outgroup holds {held} leaf; give some of the leaves, not all")
         return chosen
 
-    def _is_leaf(self) -> list[bool]:
+    def _leaf_mask(self) -> NDArray[np.bool]:
         """In preorder, an inner node is followed by its first child."""
-        return [*(self.parents[1:] != np.arange(len(self.parents) - 1)).tolist(), True]
+        return np.append(self.parents[1:] != np.arange(len(self.parents) - 1), True)
+
+    def _is_leaf(self) -> list[bool]:
+        is_leaf: list[bool] = self._leaf_mask().tolist()
+        return is_leaf
 
     def __eq__(self, other: object) -> bool:
         """Equal as stored, in root, order and numbers. To compare shapes, compare `splits`."""

@@ -1,12 +1,13 @@
 """From alignments to trees, by site-pattern tensors and the ranks of their flattenings."""
 
 from segre.discrete import MarkovModel
-from segre.graphs import Tree
+from segre.graphs import Tree, consensus, robinson_foulds, robinson_foulds_matrix, with_support
 from segre.phylo.alignment import Alignment
 from segre.phylo.assembly import QuartetAssembly, QuartetWeight, assemble_quartets
 from segre.phylo.counting import count_patterns
-from segre.phylo.files import read_alignment, read_species, read_tree
+from segre.phylo.files import read_alignment, read_species, read_tree, read_trees
 from segre.phylo.inference import QuartetCensus, TreeResult, infer_tree
+from segre.phylo.loci import join_alignments, one_snp_per_locus
 from segre.phylo.patterns import Flattening, PatternCounts
 from segre.phylo.quartets import QuartetScores, quartet_scores
 from segre.phylo.splits import WindowScores, split_scores, subflattening, window_split_scores
@@ -24,13 +25,20 @@ __all__ = [
     "TreeResult",
     "WindowScores",
     "assemble_quartets",
+    "consensus",
     "count_patterns",
     "infer_tree",
+    "join_alignments",
+    "one_snp_per_locus",
     "quartet_scores",
     "read_alignment",
     "read_species",
     "read_tree",
+    "read_trees",
+    "robinson_foulds",
+    "robinson_foulds_matrix",
     "split_scores",
     "subflattening",
     "window_split_scores",
+    "with_support",
 ]

@@ -1,14 +1,16 @@
-"""Aligned sequences, stored as their distinct columns."""
+"""Aligned sequences, stored as their distinct columns once those are asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from segre._core.arrays import frozen
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
+from segre._core.runtime import require_memory
 from segre._native import phylo as native
 from segre.discrete._observations import Observations
 from segre.phylo._columns import indexed_columns
@@ -36,7 +38,12 @@ class Alignment(FrozenArrays):
     site_patterns
         For each site, the index of its column in ``count_patterns(alignment).patterns``.
     source, file_format
-        The file that it was read from and its format, or ``None``.
+        The file that it was read from and its format, such as ``"fasta"``, or ``None``.
+    loci, site_loci
+        The names of its loci, and each site's index among them: empty and ``None`` if it has
+        none. Loci are a NEXUS file's charsets, a VCF's contigs, or the files that were joined.
+    skipped
+        How many rows of a VCF or sites were left out, by reason.
 
     Examples
     --------
@@ -44,10 +51,16 @@ class Alignment(FrozenArrays):
     ['ACGT', 'AC-N']
     """
 
-    _counts: PatternCounts
-    site_patterns: NDArray[np.uint32]
+    names: tuple[str, ...]
+    alphabet: str
+    n_sites: int
     source: str | None
     file_format: str | None
+    loci: tuple[str, ...]
+    site_loci: NDArray[np.uint32] | None
+    _skipped: dict[str, int]
+    # One attribute for both forms, so that another thread never sees half of the change.
+    _data: NDArray[np.int8] | tuple[PatternCounts, NDArray[np.uint32]]
 
     def __init__(
         self, names: Iterable[str], sequences: Iterable[str], *, alphabet: str = "dna"
@@ -69,51 +82,76 @@ class Alignment(FrozenArrays):
         *,
         source: str | None = None,
         file_format: str | None = None,
+        loci: Iterable[str] = (),
+        site_loci: ArrayLike | None = None,
+        skipped: Mapping[str, int] | None = None,
     ) -> Self:
-        patterns, counts, site_patterns = indexed_columns(codes)
-        n_states = native.alphabet_tables(alphabet)[0]
-        alignment = object.__new__(cls)
-        alignment.__setstate__(
-            {
-                "_counts": PatternCounts(tuple(names), patterns, counts, alphabet, n_states),
-                "site_patterns": site_patterns,
-                "source": source,
-                "file_format": file_format,
-            }
+        return object.__new__(cls)._replace(
+            names=tuple(names),
+            alphabet=alphabet,
+            n_sites=codes.shape[1],
+            source=source,
+            file_format=file_format,
+            loci=tuple(loci),
+            site_loci=None if site_loci is None else np.asarray(site_loci, np.uint32),
+            _skipped=dict(skipped or {}),
+            _data=codes,
         )
-        return alignment
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._counts.names
-
-    @property
-    def alphabet(self) -> str:
-        """``"dna"`` or ``"protein"``."""
-        return self._counts.alphabet
+    def _replace(self, **changes: Any) -> Self:
+        changed = object.__new__(type(self))
+        changed.__setstate__(vars(self) | changes)
+        return changed
 
     @property
     def n_taxa(self) -> int:
         return len(self.names)
 
     @property
-    def n_sites(self) -> int:
-        return len(self.site_patterns)
+    def skipped(self) -> dict[str, int]:
+        return dict(self._skipped)
+
+    @property
+    def site_patterns(self) -> NDArray[np.uint32]:
+        return frozen(self._indexed()[1])
+
+    @property
+    def _counts(self) -> PatternCounts:
+        return self._indexed()[0]
+
+    def _indexed(self) -> tuple[PatternCounts, NDArray[np.uint32]]:
+        if not isinstance(data := self._data, tuple):
+            patterns, counts, site_patterns = indexed_columns(data)
+            n_states = native.alphabet_tables(self.alphabet)[0]
+            counted = PatternCounts(self.names, patterns, counts, self.alphabet, n_states)
+            vars(self)["_data"] = data = counted, site_patterns
+        return data
+
+    def _rows(self) -> Iterator[NDArray[np.int8]]:
+        if isinstance(data := self._data, tuple):
+            return (row[data[1]] for row in data[0].patterns)
+        return iter(data)
+
+    def _codes(self) -> NDArray[Any]:
+        """Shape ``(n_taxa, n_sites)``."""
+        if not isinstance(data := self._data, tuple):
+            return data
+        require_memory(self.n_taxa * self.n_sites, "spelling out the alignment", "use fewer sites")
+        return data[0].patterns.take(data[1], axis=1)
 
     def sequences(self) -> list[str]:
         """The rows in upper case, with ``-`` for a gap and ``N`` (protein: ``X``) for missing."""
-        return spell((row[self.site_patterns] for row in self._counts.patterns), self.alphabet)
+        return spell(self._rows(), self.alphabet)
 
     def _observations(self) -> Observations:
         return replace(self._counts._observations(), site_patterns=self.site_patterns)
 
     def __eq__(self, other: object) -> bool:
+        """Equal in names and letters, wherever they were read from."""
         if not isinstance(other, Alignment):
             return NotImplemented
-        return (
-            (self.names, self.alphabet) == (other.names, other.alphabet)
-            and np.array_equal(self._counts.patterns, other._counts.patterns)
-            and np.array_equal(self.site_patterns, other.site_patterns)
+        return (self.names, self.alphabet) == (other.names, other.alphabet) and all(
+            map(np.array_equal, self._rows(), other._rows())
         )
 
     def __hash__(self) -> int:

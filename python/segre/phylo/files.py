@@ -1,43 +1,94 @@
 """Reading alignments, trees and species maps. `docs/files.md` has the rules of each format."""
 
 import os
+import sys
 import warnings
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable
+from typing import IO, Any, TypeAlias
+
+import numpy as np
 
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._native import formats
 from segre.graphs import Tree
+from segre.phylo._folders import alignment_files, locus_names
+from segre.phylo._taxa import listing
 from segre.phylo.alignment import Alignment
+from segre.phylo.loci import join_alignments
 
-FilePath: TypeAlias = str | os.PathLike[str]
+File: TypeAlias = str | os.PathLike[str] | IO[Any]
+_Opened: TypeAlias = str | tuple[str, Callable[[], bytes]]
+
+_CHUNK = 1 << 18
 
 
-def read_alignment(path: FilePath) -> Alignment:
-    """Read DNA or protein from a FASTA, PHYLIP or NEXUS file, plain or gzip.
+def read_alignment(
+    path: File | Iterable[File], *, keep_invariant: bool = False, keep_filtered: bool = False
+) -> Alignment:
+    """Read DNA or protein from FASTA, PHYLIP, NEXUS, Clustal, Stockholm or VCF, plain or gzip.
 
     The content decides the format and the alphabet. Of several data sets in one file the first is
     read, with a warning.
 
+    Parameters
+    ----------
+    path
+        A file's name or an open file. A folder, or a list of files and folders, is joined as by
+        `join_alignments`.
+    keep_invariant, keep_filtered
+        Also read a VCF's rows that have no alternative allele, and those that fail its FILTER.
+
     Raises
     ------
     InputError
-        If the file cannot be read or is faulty. The message names the line and the cause.
+        If a file cannot be read or is faulty. The message names the line and the cause.
     """
-    source = _as_path(path)
-    names, alphabet, codes, file_format, unread = formats.read_alignment(runtime(), source)
+    given = [_opened(one) for one in _several(path)]
+    files: list[_Opened] = []
+    for one in given:
+        if isinstance(one, str) and os.path.isdir(one):  # noqa: PTH112 (Path("") is a folder)
+            found, others = alignment_files(one)
+            files += found
+            if others:
+                _warn([f"{one}: not read, as their endings are no alignment's: {listing(others)}"])
+        else:
+            files.append(one)
+    names, unread = locus_names([_name(file) for file in files])
+    parts = []
+    for file in files:
+        read = formats.read_alignment(runtime(), file, keep_invariant, keep_filtered)
+        unread += read["warnings"]
+        parts.append(
+            Alignment._from_codes(
+                read["names"],
+                read["codes"],
+                read["alphabet"],
+                source=_name(file),
+                file_format=read["format"].lower(),
+                loci=read["loci"],
+                site_loci=np.repeat(read["runs"][0], read["runs"][1]) if read["loci"] else None,
+                skipped=dict(read["skipped"]),
+            )
+        )
     _warn(unread)
-    return Alignment._from_codes(names, codes, alphabet, source=source, file_format=file_format)
+    if len(parts) == 1:
+        return parts[0]
+    joined = join_alignments(dict(zip(names, parts, strict=True)))
+    return joined._replace(source=source_name([_name(one) for one in given]))
 
 
-def read_tree(path: FilePath) -> Tree:
-    """Read the first tree of a Newick or NEXUS file, plain or gzip."""
-    parents, names, lengths, support = formats.read_tree(runtime(), _as_path(path))
-    return Tree(parents, names, lengths=lengths, support=support)
+def read_tree(path: File) -> Tree:
+    """Read the first tree of a Newick or NEXUS file, plain or gzip, by name or open."""
+    return Tree._from_native(*formats.read_trees(runtime(), _opened(path), 1))[0]
 
 
-def read_species(path: FilePath, *, samples: Iterable[str] = ()) -> dict[str, str]:
+def read_trees(path: File) -> list[Tree]:
+    """Read every tree of a Newick or NEXUS file, plain or gzip, by name or open."""
+    return Tree._from_native(*formats.read_trees(runtime(), _opened(path), sys.maxsize))
+
+
+def read_species(path: File, *, samples: Iterable[str] = ()) -> dict[str, str]:
     """Read a map from samples to species, in the file's order.
 
     Parameters
@@ -46,19 +97,47 @@ def read_species(path: FilePath, *, samples: Iterable[str] = ()) -> dict[str, st
         A table of samples and species separated by tabs, commas, semicolons or spaces; ASTRAL's
         ``species:sample,sample`` lines; or a NEXUS file with a ``taxpartition``.
     samples
-        The alignment's names, in order. They are what numbers and ranges refer to in a NEXUS file
-        that lists no taxa of its own.
+        The alignment's names, in order. They show which of a table's columns holds the samples,
+        and are what numbers refer to in a NEXUS file that lists no taxa of its own.
     """
-    pairs, unread = formats.read_species(runtime(), _as_path(path), list(samples))
+    pairs, unread = formats.read_species(runtime(), _opened(path), list(samples))
     _warn(unread)
     return dict(pairs)
 
 
-def _as_path(path: FilePath) -> str:
+def source_name(names: list[str]) -> str:
+    """What messages call one or several files."""
+    return " and ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} more"
+
+
+def _several(path: Any) -> list[Any]:
+    if isinstance(path, str | bytes) or hasattr(path, "read") or not isinstance(path, Iterable):
+        return [path]
+    if not (listed := list(path)):
+        raise InputError("path lists no file; give at least one")
+    return listed
+
+
+def _opened(file: Any) -> _Opened:
+    if hasattr(file, "read") and not isinstance(file, os.PathLike):
+
+        def next_bytes() -> bytes:
+            chunk: str | bytes = file.read(_CHUNK)
+            return chunk.encode(errors="surrogatepass") if isinstance(chunk, str) else chunk
+
+        name = getattr(file, "name", None)
+        return name if name and isinstance(
+            name, str
+        ) and name.isprintable() else "<stream>", next_bytes
     try:
-        return os.fsdecode(path)
+        return os.fsdecode(file)
     except TypeError:
-        raise InputError(f"path has type {type(path).__name__}; give a file's name") from None
+        remedy = "give a file's name or an open file"
+        raise InputError(f"path has type {type(file).__name__}; {remedy}") from None
+
+
+def _name(file: _Opened) -> str:
+    return file if isinstance(file, str) else file[0]
 
 
 def _warn(messages: list[str]) -> None:

@@ -1,9 +1,12 @@
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use numpy::ndarray::ArrayView1;
 use numpy::{PyArray1, PyArray2, PyArrayMethods};
 use pyo3::prelude::*;
-use segre_formats::{Nodes, Source, SpeciesMap};
+use pyo3::pybacked::PyBackedBytes;
+use segre_formats::{Forest, Input, KeptRows, Loci, Source, SpeciesMap, Tree};
 use segre_runtime::{Result, Table};
 
 use crate::runtime::Runtime;
@@ -11,19 +14,55 @@ use crate::runtime::Runtime;
 type Warnings = Vec<String>;
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 type Codes<'py> = Bound<'py, PyArray2<i8>>;
-type NodeArrays<'py> = (Array<'py, i64>, Vec<Option<String>>, Array<'py, f64>, Array<'py, f64>);
+type NodeArrays<'py> = (Array<'py, i64>, Array<'py, i32>, Array<'py, f64>, Array<'py, f64>);
+type Trees<'py> = (Vec<String>, Vec<NodeArrays<'py>>);
 
-fn read_file<T: Send>(
-    py: Python<'_>,
-    runtime: &Runtime,
-    path: &Path,
-    read: impl FnOnce(&Source) -> Result<T> + Send,
-) -> PyResult<(T, Warnings)> {
-    runtime.run(py, |ctx| {
-        let contents = segre_formats::load(path, ctx)?;
-        let source = Source::new(&path.to_string_lossy(), contents.bytes(), ctx)?;
-        Ok((read(&source)?, source.into_warnings()))
-    })
+#[derive(FromPyObject)]
+enum File {
+    Path(PathBuf),
+    /// A name, and a function that gives the next bytes.
+    Stream(String, Py<PyAny>),
+}
+
+struct Stream<'a> {
+    next: &'a Py<PyAny>,
+    pending: io::Cursor<Vec<u8>>,
+    failure: &'a OnceLock<PyErr>,
+}
+
+impl Read for Stream<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.pending.position() == self.pending.get_ref().len() as u64 {
+            let next =
+                Python::attach(|py| Ok(self.next.call0(py)?.extract::<PyBackedBytes>(py)?));
+            let bytes = next.map_err(|error: PyErr| {
+                self.failure.get_or_init(|| error);
+                io::ErrorKind::Other
+            })?;
+            self.pending = io::Cursor::new(bytes.to_vec());
+        }
+        self.pending.read(buffer)
+    }
+}
+
+impl File {
+    /// An exception from a stream reaches the caller as it is.
+    fn read<T: Send>(
+        &self,
+        py: Python<'_>,
+        runtime: &Runtime,
+        read: impl FnOnce(Input) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let failure = OnceLock::new();
+        let outcome = runtime.run(py, |ctx| match self {
+            Self::Path(path) => read(Input::open(path, ctx)?),
+            Self::Stream(name, next) => {
+                let stream = Stream { next, pending: Default::default(), failure: &failure };
+                read(Input::new(name, stream, ctx)?)
+            }
+        });
+        failure.into_inner().map_or(outcome, Err)
+    }
 }
 
 /// Keeps the memory of a matrix of codes alive for NumPy.
@@ -41,48 +80,83 @@ fn code_matrix(py: Python<'_>, codes: Table<i8>, n_taxa: usize) -> PyResult<Code
     flat.reshape(shape)
 }
 
-fn node_arrays(py: Python<'_>, nodes: Nodes) -> NodeArrays<'_> {
-    let [lengths, support] = [nodes.lengths, nodes.support].map(|v| PyArray1::from_vec(py, v));
-    (PyArray1::from_vec(py, nodes.parents), nodes.names, lengths, support)
+fn tree_arrays(py: Python<'_>, forest: Forest) -> Trees<'_> {
+    let arrays = |Tree { parents, names, lengths, support }| {
+        let [lengths, support] = [lengths, support].map(|values| PyArray1::from_vec(py, values));
+        (PyArray1::from_vec(py, parents), PyArray1::from_vec(py, names), lengths, support)
+    };
+    (forest.names, forest.trees.into_iter().map(arrays).collect())
+}
+
+#[derive(IntoPyObject)]
+struct ReadAlignment<'py> {
+    names: Vec<String>,
+    alphabet: &'static str,
+    codes: Codes<'py>,
+    format: &'static str,
+    loci: Vec<String>,
+    runs: (Array<'py, u32>, Array<'py, i64>),
+    skipped: Vec<(&'static str, u64)>,
+    warnings: Warnings,
 }
 
 #[pyfunction]
 fn read_alignment<'py>(
     py: Python<'py>,
     runtime: &Runtime,
-    path: PathBuf,
-) -> PyResult<(Vec<String>, &'static str, Codes<'py>, &'static str, Warnings)> {
+    file: File,
+    invariant: bool,
+    filtered: bool,
+) -> PyResult<ReadAlignment<'py>> {
+    let kept = KeptRows { invariant, filtered };
     let ((alignment, format), warnings) =
-        read_file(py, runtime, &path, segre_formats::read_alignment)?;
-    let codes = code_matrix(py, alignment.codes, alignment.names.len())?;
-    Ok((alignment.names, alignment.alphabet.name(), codes, format.name(), warnings))
+        file.read(py, runtime, |input| segre_formats::read_alignment(input, kept))?;
+    let Loci { names: loci, runs } = alignment.loci;
+    let (owners, lengths) = runs.into_iter().map(|(locus, n)| (locus as u32, n as i64)).unzip();
+    Ok(ReadAlignment {
+        codes: code_matrix(py, alignment.codes, alignment.names.len())?,
+        names: alignment.names,
+        alphabet: alignment.alphabet.name(),
+        format: format.name(),
+        loci,
+        runs: (PyArray1::from_vec(py, owners), PyArray1::from_vec(py, lengths)),
+        skipped: alignment.skipped,
+        warnings,
+    })
 }
 
 #[pyfunction]
-fn read_tree<'py>(py: Python<'py>, runtime: &Runtime, path: PathBuf) -> PyResult<NodeArrays<'py>> {
-    Ok(node_arrays(py, read_file(py, runtime, &path, segre_formats::read_tree)?.0))
+fn read_trees<'py>(
+    py: Python<'py>,
+    runtime: &Runtime,
+    file: File,
+    most: usize,
+) -> PyResult<Trees<'py>> {
+    let read = |source: &Source| segre_formats::read_trees(source, most);
+    Ok(tree_arrays(py, file.read(py, runtime, |input| input.parse(read))?.0))
 }
 
 #[pyfunction]
-fn read_newick<'py>(py: Python<'py>, runtime: &Runtime, text: &[u8]) -> PyResult<NodeArrays<'py>> {
-    let nodes = runtime
+fn read_newick<'py>(py: Python<'py>, runtime: &Runtime, text: &[u8]) -> PyResult<Trees<'py>> {
+    let forest = runtime
         .run(py, |ctx| segre_formats::read_newick(&Source::new("Newick text", text, ctx)?))?;
-    Ok(node_arrays(py, nodes))
+    Ok(tree_arrays(py, forest))
 }
 
 #[pyfunction]
 fn read_species(
     py: Python<'_>,
     runtime: &Runtime,
-    path: PathBuf,
+    file: File,
     samples: Vec<String>,
 ) -> PyResult<(SpeciesMap, Warnings)> {
-    read_file(py, runtime, &path, |source| segre_formats::read_species(source, &samples))
+    let read = |source: &Source| segre_formats::read_species(source, &samples);
+    file.read(py, runtime, |input| input.parse(read))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(read_alignment, module)?)?;
     module.add_function(wrap_pyfunction!(read_newick, module)?)?;
     module.add_function(wrap_pyfunction!(read_species, module)?)?;
-    module.add_function(wrap_pyfunction!(read_tree, module)?)
+    module.add_function(wrap_pyfunction!(read_trees, module)?)
 }

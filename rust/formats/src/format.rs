@@ -2,6 +2,7 @@
 
 use segre_runtime::{Error, Result};
 
+use crate::input::Input;
 use crate::source::{Source, from, lines, shown, split_line};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,14 +19,20 @@ pub enum Format {
 }
 
 /// How a first line begins, in any case.
-const SIGNATURES: [(&str, Format); 12] = [
+const SIGNATURES: [(&str, Format); 18] = [
     (">", Format::Fasta),
     ("#nexus", Format::Nexus),
-    ("clustal ", Format::Clustal),
+    ("clustal", Format::Clustal),
     ("muscle (", Format::Clustal),
+    ("probcons ", Format::Clustal),
+    ("msaprobs ", Format::Clustal),
+    ("kalign (", Format::Clustal),
     ("# stockholm 1", Format::Stockholm),
     ("##fileformat=vcf", Format::Vcf),
+    ("\"##fileformat=vcf", Format::Vcf),
+    ("##contig=<", Format::Vcf),
     ("#chrom\tpos", Format::Vcf),
+    ("#chrom ", Format::Vcf),
     ("(", Format::Newick),
     ("[", Format::Newick),
     ("<!doctype", Format::Html),
@@ -48,6 +55,20 @@ impl Format {
         }
     }
 
+    /// The format whose first line begins as `line` does.
+    pub(crate) fn signed(line: &str) -> Option<Self> {
+        SIGNATURES
+            .iter()
+            .find(|(start, _)| starts_with_word(line, start))
+            .map(|&(_, format)| format)
+    }
+
+    /// The format, as far as the first bytes show it.
+    pub(crate) fn of_head(input: &Input) -> Option<Self> {
+        let source = Source::new(&input.name, input.head(), input.ctx).ok()?;
+        Some(Self::recognise(&source).ok()?.0)
+    }
+
     /// The format, and the text from where its parser should begin.
     pub(crate) fn recognise<'s>(source: &'s Source) -> Result<(Self, &'s str)> {
         let text = source.text();
@@ -60,13 +81,12 @@ impl Format {
         for line in lines(text) {
             let line = line.trim_start();
             let rest = from(text, line);
-            let signed = SIGNATURES.iter().find(|(start, _)| starts_with_word(line, start));
-            match signed {
+            match Self::signed(line) {
                 // A leading comment in brackets may belong to either format.
-                Some((_, Self::Newick)) if crate::nexus::begins(source, rest) => {
+                Some(Self::Newick) if crate::nexus::begins(source, rest) => {
                     return Ok((Self::Nexus, rest));
                 }
-                Some(&(_, format)) => return Ok((format, rest)),
+                Some(format) => return Ok((format, rest)),
                 None if line.starts_with(['#', ';']) => source.keep_item()?,
                 None if crate::nexus::begins(source, rest) => return Ok((Self::Nexus, rest)),
                 None => return Ok(Self::after_counts(rest)),
@@ -81,6 +101,7 @@ impl Format {
         let is_count = |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit());
         match line.split_whitespace().take_while(is_count).count() {
             1.. if rest.trim_start().starts_with('(') => (Self::Newick, rest),
+            1 if rest.trim_start().starts_with('[') => (Self::Newick, rest),
             2.. => (Self::Phylip, text),
             _ => (Self::Unknown, text),
         }

@@ -1,14 +1,19 @@
 //! Readers of alignments, trees and species maps.
 //!
-//! A file becomes a [`Source`], whose parsers work on slices of its text, so that any slice can
-//! name its own line and column. To add an alignment format, recognise it in `format` and write a
-//! parser that says where each row's letters lie; `matrix` checks the rows and `letters` encodes them.
+//! An [`Input`] becomes a [`Source`], whose parsers work on slices of its text, so that any slice
+//! can name its own line and column. To add an alignment format, recognise it in `format` and write
+//! a parser that says where each row's letters lie; `matrix` checks the rows and `letters` encodes
+//! them. VCF is streamed instead.
 
 mod bases;
+mod blocks;
 mod fasta;
+mod forest;
 mod format;
+mod gzip;
+mod input;
 mod letters;
-mod load;
+mod loci;
 mod matrix;
 mod newick;
 mod nexus;
@@ -16,45 +21,58 @@ mod phylip;
 mod scanner;
 mod source;
 mod species;
+mod vcf;
 
 use segre_runtime::Result;
 
+pub use forest::{Forest, Tree};
 pub use format::Format;
-pub use load::{Contents, load};
+pub use input::Input;
+pub use loci::Loci;
 pub use matrix::Alignment;
-pub use newick::Nodes;
 pub use source::Source;
 pub use species::SpeciesMap;
+pub use vcf::KeptRows;
 
-pub fn read_alignment(source: &Source) -> Result<(Alignment, Format)> {
-    const WANTED: &str = "give an alignment in FASTA, PHYLIP or NEXUS format";
-    let (format, text) = Format::recognise(source)?;
-    let alignment = match format {
-        Format::Fasta => fasta::read(source, text),
-        Format::Phylip => phylip::read(source, text),
-        Format::Nexus => nexus::read_alignment(source, text),
-        Format::Clustal | Format::Stockholm | Format::Vcf => {
-            let name = format.name();
-            Err(source.error(format!("{name} files are not supported yet; {WANTED}")))
-        }
-        _ => Err(format.unwanted(source, text, WANTED)),
-    };
-    Ok((alignment?, format))
+/// The alignment and its format, and what the file holds that was not read.
+pub fn read_alignment(input: Input, kept: KeptRows) -> Result<((Alignment, Format), Vec<String>)> {
+    const WANTED: &str =
+        "give an alignment in FASTA, PHYLIP, NEXUS, Clustal, Stockholm or VCF format";
+    if Format::of_head(&input) == Some(Format::Vcf) {
+        return Ok(((vcf::read(input, kept)?, Format::Vcf), Vec::new()));
+    }
+    let name = input.name.clone();
+    input.parse(|source| {
+        let (format, text) = Format::recognise(source)?;
+        let alignment = match format {
+            Format::Fasta => fasta::read(source, text),
+            Format::Phylip => phylip::read(source, text),
+            Format::Nexus => nexus::read_alignment(source, text),
+            Format::Clustal => blocks::read_clustal(source, text),
+            Format::Stockholm => blocks::read_stockholm(source, text),
+            // Comments hid its header from the first look.
+            Format::Vcf => {
+                vcf::read(Input::new(&name, source.text().as_bytes(), source.ctx)?, kept)
+            }
+            _ => Err(format.unwanted(source, text, WANTED)),
+        };
+        Ok((alignment?, format))
+    })
 }
 
-/// The first tree of a Newick or NEXUS text.
-pub fn read_tree(source: &Source) -> Result<Nodes> {
+/// The trees of a Newick or NEXUS text: at least one, and up to `most`.
+pub fn read_trees(source: &Source, most: usize) -> Result<Forest> {
     let (format, text) = Format::recognise(source)?;
     match format {
-        Format::Newick => newick::read(source, text, Ok),
-        Format::Nexus => nexus::read_tree(source, text),
+        Format::Newick => newick::read_all(source, text, most),
+        Format::Nexus => nexus::read_trees(source, text, most),
         _ => Err(format.unwanted(source, text, "give a tree in Newick or NEXUS format")),
     }
 }
 
 /// The first tree of a text known to be Newick, which may be a single leaf.
-pub fn read_newick(source: &Source) -> Result<Nodes> {
-    newick::read(source, source.text(), Ok)
+pub fn read_newick(source: &Source) -> Result<Forest> {
+    newick::read_all(source, source.text(), 1)
 }
 
 /// `samples` are what taxon numbers refer to in a NEXUS file that lists no taxa itself.

@@ -6,6 +6,7 @@ use segre_phylo::Alphabet;
 use segre_runtime::{Error, Result, Table};
 
 use crate::letters::{self, Dialect};
+use crate::loci::Loci;
 use crate::scanner::Word;
 use crate::source::{Source, shown};
 
@@ -14,6 +15,19 @@ pub struct Alignment {
     pub alphabet: Alphabet,
     /// One row after another.
     pub codes: Table<i8>,
+    pub loci: Loci,
+    /// The rows of a VCF that gave no site, counted by reason.
+    pub skipped: Vec<(&'static str, u64)>,
+}
+
+impl Alignment {
+    pub(crate) fn new(names: Vec<String>, alphabet: Alphabet, codes: Table<i8>) -> Self {
+        Self { names, alphabet, codes, loci: Loci::default(), skipped: Vec::new() }
+    }
+
+    pub fn n_sites(&self) -> usize {
+        self.codes.len() / self.names.len()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -114,6 +128,9 @@ impl<'s> Matrix<'s> {
         if !self.fits() || width == 0 || self.rows.is_empty() {
             return Err(self.wrong_size(source, width));
         }
+        if let Some(row) = self.rows.iter().find(|row| row.name.text.is_empty()) {
+            return Err(source.error_at(row.name.place, "a sequence has no name; give it one"));
+        }
         let names = self.rows.iter().map(|row| (&*row.name.text, row.name.place));
         source.check_names(names, self.rename)
     }
@@ -126,7 +143,7 @@ impl<'s> Matrix<'s> {
         self.check(source)?;
         let (alphabet, codes) = letters::encode(source, &self.rows, self.width(), dialect)?;
         let names = self.rows.iter().map(|row| row.name.text.to_string()).collect();
-        Ok(Alignment { names, alphabet, codes })
+        Ok(Alignment::new(names, alphabet, codes))
     }
 
     fn wrong_size(&self, source: &Source, width: usize) -> Error {

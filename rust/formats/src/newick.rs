@@ -1,20 +1,23 @@
 //! Newick, read in a loop so that depth costs no stack.
 
+use std::borrow::Cow;
+
 use segre_runtime::{Error, Result};
 
+use crate::forest::Forest;
 use crate::scanner::{Scanner, Word};
 use crate::source::{Source, is_line_end, shown, split_line};
 
 /// A tree in preorder. The root's parent is -1, and an absent number is NaN.
-#[derive(Debug, Default)]
-pub struct Nodes {
+#[derive(Default)]
+pub(crate) struct Nodes<'s> {
     pub parents: Vec<i64>,
-    pub names: Vec<Option<String>>,
+    pub names: Vec<Option<Cow<'s, str>>>,
     pub lengths: Vec<f64>,
     pub support: Vec<f64>,
 }
 
-impl Nodes {
+impl Nodes<'_> {
     fn add(&mut self, parent: Option<usize>) -> usize {
         self.parents.push(parent.map_or(-1, |parent| parent as i64));
         self.names.push(None);
@@ -24,13 +27,33 @@ impl Nodes {
     }
 }
 
-/// The first tree of `text`, with each leaf's label passed through `translate`.
+/// Up to `most` trees, one after another. Notes without parentheses may follow the last.
+pub(crate) fn read_all<'s>(source: &'s Source<'s>, text: &'s str, most: usize) -> Result<Forest> {
+    let (mut scanner, mut forest) = (Scanner::new(source, text), Forest::default());
+    loop {
+        forest.add(source, read(&mut scanner, Ok)?)?;
+        if forest.trees.len() >= most || !scanner.rest.contains('(') {
+            return Ok(forest);
+        }
+        while scanner.eat(';')? || scanner.eat('\u{feff}')? {}
+        match scanner.peek()? {
+            Some('(') => {}
+            None => return Ok(forest),
+            Some(_) => {
+                let cause = format!("{} is not a tree", shown(split_line(scanner.rest).0));
+                let remedy = "remove it, or put it in square brackets";
+                return Err(source.error_on(scanner.rest, format!("{cause}; {remedy}")));
+            }
+        }
+    }
+}
+
+/// The next tree up to its ';', with each leaf's label passed through `translate`.
 pub(crate) fn read<'s>(
-    source: &'s Source<'s>,
-    text: &'s str,
+    scanner: &mut Scanner<'s>,
     translate: impl Fn(Word<'s>) -> Result<Word<'s>>,
-) -> Result<Nodes> {
-    let mut scanner = Scanner::new(source, text);
+) -> Result<Nodes<'s>> {
+    let source = scanner.source;
     if matches!(scanner.peek()?, None | Some(';')) {
         return Err(source.error("there is no tree; give one such as ((a,b),c);"));
     }
@@ -44,7 +67,7 @@ pub(crate) fn read<'s>(
             open.push((node, scanner.take(1)));
             continue;
         }
-        let label = label(&mut scanner)?;
+        let label = label(scanner)?;
         if label.text.is_empty() {
             return Err(match (scanner.peek()?, open.last()) {
                 (None, Some(&(_, place))) => unclosed(source, place),
@@ -54,19 +77,19 @@ pub(crate) fn read<'s>(
             });
         }
         let leaf = translate(label)?;
-        nodes.names[node] = Some(leaf.text.to_string());
+        nodes.names[node] = Some(leaf.text.clone());
         leaves.push(leaf);
-        edge(&mut scanner, &mut nodes, node)?;
+        edge(scanner, &mut nodes, node)?;
         while let Some((node, _)) = open.pop_if(|_| scanner.rest.starts_with(')')) {
             scanner.take(1);
-            inner_label(&mut scanner, &mut nodes, node)?;
-            edge(&mut scanner, &mut nodes, node)?;
+            inner_label(scanner, &mut nodes, node)?;
+            edge(scanner, &mut nodes, node)?;
         }
         match (scanner.peek()?, open.last()) {
             (Some(','), Some(_)) => scanner.take(1),
             (None | Some(';'), None) => break,
             (None | Some(';'), Some(&(_, place))) => return Err(unclosed(source, place)),
-            (Some(found), _) => return Err(unexpected(scanner, found, open.is_empty())),
+            (Some(found), _) => return Err(unexpected(*scanner, found, open.is_empty())),
         };
     }
     let names = leaves.iter().map(|leaf| (&*leaf.text, leaf.place));
@@ -80,10 +103,10 @@ fn label<'s>(scanner: &mut Scanner<'s>) -> Result<Word<'s>> {
     if let Some(word) = scanner.quoted()? {
         return Ok(word);
     }
-    Ok(Word::bare(scanner.take_until(|c| "(),:;[]".contains(c) || is_line_end(c)).trim_end()))
+    Ok(Word::bare(scanner.take_until(|c| is_symbol(c) || is_line_end(c)).trim_end()))
 }
 
-fn inner_label(scanner: &mut Scanner, nodes: &mut Nodes, node: usize) -> Result<()> {
+fn inner_label<'s>(scanner: &mut Scanner<'s>, nodes: &mut Nodes<'s>, node: usize) -> Result<()> {
     comments(scanner, &mut nodes.support[node])?;
     let label = label(scanner)?;
     // IQ-TREE joins several measures with slashes, and puts the bootstrap last. `place` keeps any
@@ -94,7 +117,7 @@ fn inner_label(scanner: &mut Scanner, nodes: &mut Nodes, node: usize) -> Result<
         None if label.text.is_empty() => {}
         None => {
             scanner.source.check_encoding(&label.text, label.place)?;
-            nodes.names[node] = Some(label.text.into());
+            nodes.names[node] = Some(label.text);
         }
     }
     Ok(())
@@ -105,7 +128,7 @@ fn edge(scanner: &mut Scanner, nodes: &mut Nodes, node: usize) -> Result<()> {
     comments(scanner, &mut nodes.support[node])?;
     if scanner.eat(':')? {
         scanner.peek()?;
-        let text = scanner.take_until(|c| "(),:;[]".contains(c) || c.is_whitespace());
+        let text = scanner.take_until(|c| is_symbol(c) || c.is_whitespace());
         if !text.is_empty() {
             nodes.lengths[node] = number(text).ok_or_else(|| {
                 let cause = format!("the branch length {} is not a number", shown(text));
@@ -124,6 +147,10 @@ fn comments(scanner: &mut Scanner, support: &mut f64) -> Result<()> {
         let Some(comment) = scanner.comment()? else { return Ok(()) };
         *support = number(comment).unwrap_or(*support);
     }
+}
+
+fn is_symbol(c: char) -> bool {
+    matches!(c, '(' | ')' | ',' | ':' | ';' | '[' | ']')
 }
 
 fn number(text: &str) -> Option<f64> {
@@ -152,10 +179,11 @@ mod tests {
 
     #[test]
     fn nodes_come_in_preorder_with_their_edges() {
-        let nodes = parsed("((a:1,'b c':2e-1)80/95:3,(d e)'7':4[60])top;", read_newick).unwrap();
+        let forest = parsed("((a:1,'b c':2e-1)80/95:3,(d e)'7':4[60])top;", read_newick).unwrap();
+        let nodes = &forest.trees[0];
         assert_eq!(nodes.parents, [-1, 0, 1, 1, 0, 4]);
-        let names: Vec<_> = nodes.names.iter().map(|name| name.as_deref().unwrap_or("")).collect();
-        assert_eq!(names, ["top", "", "a", "b c", "7", "d e"]);
+        assert_eq!(nodes.names, [0, -1, 1, 2, 3, 4]);
+        assert_eq!(forest.names, ["top", "a", "b c", "7", "d e"]);
         assert_eq!(nodes.lengths[1..5], [3.0, 1.0, 0.2, 4.0]);
         assert_eq!((nodes.support[1], nodes.support[4]), (95.0, 60.0));
     }
@@ -163,6 +191,6 @@ mod tests {
     #[test]
     fn depth_costs_no_stack() {
         let text = format!("{}a{};", "(".repeat(500_000), ")".repeat(500_000));
-        assert_eq!(parsed(&text, read_newick).unwrap().parents.len(), 500_001);
+        assert_eq!(parsed(&text, read_newick).unwrap().trees[0].parents.len(), 500_001);
     }
 }

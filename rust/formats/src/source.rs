@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::fmt::Display;
 
+use foldhash::HashMap;
 use memchr::{memchr2, memchr2_iter};
 use segre_runtime::{Context, Error, Result};
 
 /// An upper bound on the bookkeeping for one line, name or node, with room for vectors to double.
-const BYTES_PER_ITEM: f64 = 200.0;
+pub(crate) const BYTES_PER_ITEM: f64 = 200.0;
 const ITEMS_BETWEEN_CHECKS: u64 = 1 << 12;
 const BYTES_BETWEEN_CHECKS: usize = 1 << 20;
 pub(crate) const SHRINK: &str = "give a smaller file, or free some memory";
@@ -67,6 +67,11 @@ impl<'a> Source<'a> {
         self.ctx.check()
     }
 
+    /// The parser has let go of `n_items` that it kept.
+    pub(crate) fn release_items(&self, n_items: usize) {
+        self.items.set(self.items.get().saturating_sub(n_items as u64));
+    }
+
     /// Count bytes that a parser has passed over; fail if the job is cancelled.
     pub(crate) fn pass_bytes(&self, n_bytes: usize) -> Result<()> {
         let unchecked = self.unchecked_bytes.take() + n_bytes;
@@ -98,7 +103,11 @@ impl<'a> Source<'a> {
     }
 
     pub(crate) fn warn_on(&self, place: &str, message: impl Display) {
-        self.warnings.borrow_mut().push(self.error_on(place, message).to_string());
+        self.warn(self.error_on(place, message).to_string());
+    }
+
+    pub(crate) fn warn(&self, message: String) {
+        self.warnings.borrow_mut().push(message);
     }
 
     pub(crate) fn line(&self, place: &str) -> usize {
@@ -127,9 +136,9 @@ impl<'a> Source<'a> {
         names: impl Iterator<Item = (&'n str, &'n str)>,
         remedy: &str,
     ) -> Result<()> {
-        let mut seen = HashMap::new();
+        let mut seen = HashMap::default();
         for (name, place) in names {
-            self.keep_item()?;
+            self.pass_bytes(name.len() + 64)?;
             self.check_encoding(name, place)?;
             if let Some(first) = seen.insert(name, place) {
                 let (name, first) = (shown(name), self.line(first));

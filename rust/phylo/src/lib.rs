@@ -3,6 +3,7 @@
 mod alphabet;
 pub mod assembly;
 mod bits;
+pub mod comparison;
 pub mod patterns;
 pub mod quartets;
 pub mod search;

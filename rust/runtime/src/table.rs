@@ -30,6 +30,17 @@ impl<T: Pod> Table<T> {
         let start = map.as_ptr().align_offset(HUGE_PAGE);
         Some(Self(Storage::Mapped(map, start..start + bytes)))
     }
+
+    /// The first `length` items. Pages that were never written take no memory.
+    pub fn truncated(mut self, length: usize) -> Self {
+        match &mut self.0 {
+            Storage::Heap(items) => items.truncate(length),
+            Storage::Mapped(_, range) => {
+                range.end = range.end.min(range.start + length * size_of::<T>());
+            }
+        }
+        self
+    }
 }
 
 impl<T> Default for Table<T> {

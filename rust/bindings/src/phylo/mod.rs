@@ -1,3 +1,4 @@
+mod comparison;
 mod patterns;
 mod quartets;
 mod splits;
@@ -6,6 +7,7 @@ mod trees;
 use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    comparison::register(module)?;
     patterns::register(module)?;
     quartets::register(module)?;
     splits::register(module)?;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use segre_runtime::Result;
 
 use super::settings::Settings;
-use super::{Block, Command, blocks, commands};
+use super::{Block, Command, blocks, charsets, commands};
 use crate::matrix::{Alignment, Declared, Matrix, Piece, Row};
 use crate::scanner::Scanner;
 use crate::source::{Source, is_line_end, shown};
@@ -28,10 +28,12 @@ pub(crate) fn read_alignment<'s>(source: &'s Source<'s>, text: &'s str) -> Resul
         let remedy = "export the DNA or the protein characters by themselves";
         return Err(source.error_at(datatype.place, format!("{cause}; {remedy}")));
     }
-    let alignment = matrix(settings, command)?.encode(source, &settings.dialect()?)?;
+    let mut alignment = matrix(settings, command)?.encode(source, &settings.dialect()?)?;
     if found.len() > 1 {
         let read = format!("only this matrix of the file's {} was read", found.len());
         source.warn_on(command.name.place, format!("{read}; to use another, give it its own file"));
+    } else {
+        alignment.loci = charsets::loci(source, &blocks, alignment.n_sites())?;
     }
     // PAUP* and MrBayes obey these, so their users would otherwise get a tree of other data.
     let exclusions = ["delete", "eliminate", "exclude"].map(|name| commands(&blocks, name).next());

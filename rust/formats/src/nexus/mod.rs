@@ -1,6 +1,7 @@
 //! NEXUS. The file is cut into commands, and each reader takes those that concern it.
 
 mod characters;
+mod charsets;
 mod partition;
 mod settings;
 mod taxa;
@@ -11,7 +12,7 @@ use segre_runtime::Result;
 
 pub(crate) use characters::read_alignment;
 pub(crate) use partition::read_species;
-pub(crate) use trees::read_tree;
+pub(crate) use trees::read_trees;
 
 use crate::scanner::{Scanner, Word};
 use crate::source::{Source, shown};

@@ -68,15 +68,15 @@ fn sets_used<'s>(blocks: &[Block<'s>], partition: &Definition) -> Result<Vec<Def
 }
 
 /// `[*] name [(options)] = words`
-struct Definition<'s> {
-    name: Word<'s>,
+pub(super) struct Definition<'s> {
+    pub name: Word<'s>,
     starred: bool,
-    vector: bool,
-    words: Vec<Word<'s>>,
+    pub vector: bool,
+    pub words: Vec<Word<'s>>,
 }
 
 impl<'s> Definition<'s> {
-    fn parse(command: &Command<'s>) -> Result<Self> {
+    pub fn parse(command: &Command<'s>) -> Result<Self> {
         let mut body = command.body;
         let starred = body.eat('*')?;
         let mut head = body.words(SYMBOLS)?;

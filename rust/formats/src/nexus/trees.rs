@@ -1,46 +1,69 @@
-//! The first tree of a TREES block.
+//! The trees of TREES blocks.
 
 use std::collections::HashMap;
 
 use segre_runtime::Result;
 
 use super::taxa::{Taxa, is_number};
-use super::{Block, blocks};
-use crate::newick::{self, Nodes};
-use crate::scanner::Word;
+use super::{Block, Command, blocks};
+use crate::forest::Forest;
+use crate::newick;
+use crate::scanner::{Scanner, Word};
 use crate::source::{Source, shown};
 
-pub(crate) fn read_tree<'s>(source: &'s Source<'s>, text: &'s str) -> Result<Nodes> {
-    let blocks = blocks(source, text)?;
-    let mut of_trees = blocks.iter().filter(|block| block.name.is("trees"));
-    let first = of_trees.find_map(|b| Some((b, b.command("tree").or(b.command("utree"))?)));
-    let Some((block, command)) = first else {
+pub(crate) fn read_trees<'s>(source: &'s Source<'s>, text: &'s str, most: usize) -> Result<Forest> {
+    let (blocks, mut forest) = (blocks(source, text)?, Forest::default());
+    // A matrix that cannot be read matters only to leaves that are its rows' numbers.
+    let taxa = Taxa::of(source, &blocks);
+    for block in blocks.iter().filter(|block| block.name.is("trees")) {
+        let trees = block.commands.iter().filter(|c| c.name.is("tree") || c.name.is("utree"));
+        let translation = translation(source, block)?;
+        for command in trees {
+            let translate = |label| leaf(source, label, &translation, &taxa);
+            forest.add(source, newick::read(&mut after_sign(command)?, translate)?)?;
+            if forest.trees.len() >= most {
+                return Ok(forest);
+            }
+        }
+    }
+    if forest.trees.is_empty() {
         return Err(source.error("there is no tree in a TREES block; give a file that has one"));
-    };
+    }
+    Ok(forest)
+}
+
+fn after_sign<'s>(command: &Command<'s>) -> Result<Scanner<'s>> {
     let mut body = command.body;
     while !body.eat('=')? {
         if body.word("=")?.is_none() {
             let message = "this tree has no '='; write it as tree name = (...);";
-            return Err(source.error_on(command.name.place, message));
+            return Err(body.source.error_on(command.name.place, message));
         }
     }
-    let translation = translation(source, block)?;
-    // A matrix that cannot be read matters only to leaves that are its rows' numbers.
-    let taxa = Taxa::of(source, &blocks);
-    newick::read(source, body.rest, |Word { text, place }| {
-        let listed = || taxa.as_ref().ok().and_then(|taxa| Some(&taxa.names[taxa.find(&text)?]));
-        let text = match translation.get(&*text).or_else(listed) {
-            Some(name) => name.clone().into(),
-            None if is_number(&text) && !translation.is_empty() => {
-                let message =
-                    format!("the leaf {} is not in the translate table; add it", shown(&text));
-                return Err(source.error_at(place, message));
-            }
-            None if is_number(&text) => taxa.as_ref().map(|_| text).map_err(Clone::clone)?,
-            None => text,
-        };
-        Ok(Word { text, place })
-    })
+    Ok(body)
+}
+
+fn leaf<'s>(
+    source: &Source,
+    Word { text, place }: Word<'s>,
+    translation: &'s HashMap<String, String>,
+    taxa: &'s Result<Taxa>,
+) -> Result<Word<'s>> {
+    let listed = || taxa.as_ref().ok().and_then(|taxa| Some(&taxa.names[taxa.find(&text)?]));
+    let text = match translation.get(&*text).or_else(listed) {
+        Some(name) => name.into(),
+        None if is_number(&text) && !translation.is_empty() => {
+            let message =
+                format!("the leaf {} is not in the translate table; add it", shown(&text));
+            return Err(source.error_at(place, message));
+        }
+        None if is_number(&text) => taxa.as_ref().map(|_| text).map_err(Clone::clone)?,
+        None => text,
+    };
+    if text.is_empty() {
+        return Err(source.error_at(place, "this leaf's taxon has an empty name; give it one"));
+    }
+    Ok(Word { text, place })
 }
 
 fn translation(source: &Source, block: &Block) -> Result<HashMap<String, String>> {

@@ -1,0 +1,187 @@
+"""Comparing trees by their splits, in time linear in each tree. Roots play no part."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segre._core.arrays import Floats, Indices
+from segre._core.errors import InputError
+from segre._core.runtime import require_memory, runtime
+from segre._native import phylo as native
+from segre.graphs.tree import Tree
+
+_Numbers = NDArray[np.int32]
+_ROWS_AT_A_TIME = 256
+
+
+def robinson_foulds(a: Tree, b: Tree, *, normalize: bool = False, prune: bool = False) -> float:
+    """The number of splits that one tree has and the other lacks (Robinson and Foulds 1981).
+
+    Parameters
+    ----------
+    normalize
+        Divide by the number of splits in both trees together, for a value from 0 to 1.
+    prune
+        Compare the leaves that the trees share. Otherwise different leaves are an error.
+
+    Examples
+    --------
+    >>> a, b = Tree.from_newick("((a,b),c,(d,e));"), Tree.from_newick("((a,c),b,(d,e));")
+    >>> robinson_foulds(a, b), robinson_foulds(a, b, normalize=True)
+    (2, 0.5)
+    """
+    splits = _Splits(_as_trees([a, b]), prune)
+    first, second = (set(splits.inner(numbers).tolist()) for numbers in splits.numbers)
+    differing = len(first ^ second)
+    return differing / max(len(first) + len(second), 1) if normalize else differing
+
+
+def robinson_foulds_matrix(
+    trees: Iterable[Tree], *, normalize: bool = False, prune: bool = False
+) -> Floats:
+    """`robinson_foulds` between every two trees. `prune` keeps the leaves that all share."""
+    from scipy.sparse import csr_array  # Slow to import.
+
+    listed = _as_trees(trees)
+    what = f"a table of the distances between {len(listed)} trees"
+    require_memory(8 * len(listed) ** 2, what, "compare each with one tree, or give fewer")
+    splits = _Splits(listed, prune)
+    held = [splits.inner(numbers) for numbers in splits.numbers]
+    sizes = np.array([len(numbers) for numbers in held])
+    entries = np.ones(sizes.sum(), np.int32), np.concatenate(held), np.r_[0, sizes.cumsum()]
+    incidence = csr_array(entries, shape=(len(listed), len(splits.table)))
+    transposed, distances = incidence.T.tocsr(), np.empty((len(listed), len(listed)))
+    for start in range(0, len(listed), _ROWS_AT_A_TIME):
+        rows = slice(start, start + _ROWS_AT_A_TIME)
+        totals = sizes[rows, None] + sizes
+        distances[rows] = totals - 2 * (incidence[rows] @ transposed).toarray()
+        distances[rows] /= np.maximum(totals, 1) if normalize else 1
+    return distances
+
+
+def with_support(tree: Tree, trees: Iterable[Tree], *, prune: bool = False) -> Tree:
+    """`tree` with the support of each inner edge set to the share of `trees` that have its split.
+
+    `trees` are taken one at a time, so they may come from a generator. With `prune`, they may have
+    further leaves, which are ignored.
+
+    Examples
+    --------
+    >>> replicates = map(Tree.from_newick, ["((a,b),c,(d,e));", "((a,c),b,(d,e));"])
+    >>> with_support(Tree.from_newick("((a,b),c,(d,e));"), replicates).to_newick()
+    '((a,b)0.5,c,(d,e)1);'
+    """
+    splits = _Splits(_as_trees([tree]), prune=False)
+    # The last entry takes the edges whose split is not in `tree`.
+    counts, n_trees = np.zeros(len(splits.table) + 1), 0
+    for n_trees, other in enumerate(_iterable(trees), 1):
+        nodes = splits.nodes(_as_tree(other), n_trees, prune, "the tree to label")
+        counts[splits.table.number(runtime(), nodes, False)] += 1
+    if not n_trees:
+        raise InputError("trees is empty; give at least one")
+    own = splits.numbers[0]
+    support = np.where(own >= len(tree.leaves), counts[own] / n_trees, np.nan)
+    return Tree._from_preorder(tree.parents, tree.names, tree.lengths, support)
+
+
+def consensus(trees: Iterable[Tree], *, threshold: float = 0.5, prune: bool = False) -> Tree:
+    """The unrooted tree of the splits that over half of `trees` have, and at least `threshold`.
+
+    The default is the majority rule, and 1 gives the strict consensus. An edge's support is the
+    share of the trees that have it, and its length is the mean in those that give it one. `prune`
+    keeps the leaves that all trees share.
+
+    Examples
+    --------
+    >>> texts = ["((a,b),c,(d,e));", "((a,c),b,(d,e));", "((a,d),b,(c,e));"]
+    >>> consensus(map(Tree.from_newick, texts)).to_newick(digits=2)
+    '(a,b,c,(d,e)0.67);'
+    """
+    if not (isinstance(threshold, Real) and 0.5 <= threshold <= 1):
+        raise InputError(f"threshold is {threshold!r}; give a share from 0.5 to 1")
+    listed = _as_trees(trees)
+    splits = _Splits(listed, prune)
+    n_leaves, n_splits = len(splits.leaves), len(splits.table)
+    # The last entry takes the edges that split nothing.
+    counts, totals, measured = np.zeros((3, n_splits + 1))
+    for tree, numbers in zip(listed, splits.numbers, strict=True):
+        counts[numbers] += 1
+        known = ~np.isnan(tree.lengths)
+        np.add.at(totals, numbers[known], tree.lengths[known])
+        measured[numbers[known]] += 1
+    shares = counts[:-1] / len(listed)
+    chosen = (shares > 0.5) & (shares >= threshold)
+    chosen[:n_leaves] = True
+    above = np.full(n_splits, -1, np.int32)
+    for nodes, numbers in zip(splits.shapes, splits.numbers, strict=True):
+        splits.table.nest(runtime(), nodes, numbers, chosen, above)
+
+    # Each split becomes a node, and the root, which comes last, is the first leaf's neighbour.
+    kept = np.flatnonzero(chosen)
+    parents = np.where(above[kept] > 0, np.searchsorted(kept, above[kept]), len(kept))
+    lengths = totals[kept] / np.where(measured[kept] > 0, measured[kept], np.nan)
+    return Tree(
+        np.r_[parents, -1],
+        [*splits.leaves, *[None] * (len(kept) - n_leaves + 1)],
+        lengths=np.r_[lengths, np.nan],
+        support=np.r_[np.where(kept >= n_leaves, shares[kept], np.nan), np.nan],
+    )
+
+
+def shared_leaves(trees: Sequence[Tree]) -> list[str]:
+    """The leaves that every tree has, in the first tree's order."""
+    shared = set(trees[0].leaves).intersection(*(tree.leaves for tree in trees[1:]))
+    return [leaf for leaf in trees[0].leaves if leaf in shared]
+
+
+class _Splits:
+    """The edges of some trees, numbered so that one split has one number in all."""
+
+    def __init__(self, trees: list[Tree], prune: bool) -> None:
+        names = shared_leaves(trees) if prune else trees[0].leaves
+        if not names:
+            raise InputError("no leaf is in every tree; call each taxon the same in all")
+        self.leaves = {name: number for number, name in enumerate(names)}
+        self.table = native.SplitTable(len(names))
+        self.shapes = [self.nodes(tree, i, prune, "tree 1") for i, tree in enumerate(trees, 1)]
+        self.numbers = [self.table.number(runtime(), nodes, True) for nodes in self.shapes]
+
+    def nodes(self, tree: Tree, place: int, prune: bool, first: str) -> tuple[Indices, _Numbers]:
+        found = np.array([self.leaves.get(leaf, -1) for leaf in tree.leaves], np.int32)
+        if np.count_nonzero(found >= 0) < len(self.leaves):
+            name = min(self.leaves.keys() - set(tree.leaves))
+            raise InputError(f"tree {place} lacks the leaf {name!r} of {first}; {_SAME_LEAVES}")
+        if len(found) > len(self.leaves) and not prune:
+            name = tree.leaves[found.argmin()]
+            raise InputError(f"tree {place} has a leaf {name!r} that {first} lacks; {_SAME_LEAVES}")
+        leaves = np.full(len(tree.parents), -1, np.int32)
+        leaves[tree._leaf_mask()] = found
+        return tree.parents, leaves
+
+    def inner(self, numbers: _Numbers) -> _Numbers:
+        """Each split with two leaves or more on both sides, once."""
+        return np.unique(numbers[numbers >= len(self.leaves)])
+
+
+_SAME_LEAVES = "give trees on the same leaves"
+
+
+def _iterable(trees: Iterable[Tree]) -> Iterable[Tree]:
+    if isinstance(trees, str) or not isinstance(trees, Iterable):
+        raise InputError(f"trees has type {type(trees).__name__}; give a list of trees")
+    return trees
+
+
+def _as_tree(tree: object) -> Tree:
+    if not isinstance(tree, Tree):
+        remedy = "use Tree.from_newick for text, and read_trees for a file"
+        raise InputError(f"a tree has type {type(tree).__name__}; {remedy}")
+    return tree
+
+
+def _as_trees(trees: Iterable[Tree]) -> list[Tree]:
+    if not (listed := list(map(_as_tree, _iterable(trees)))):
+        raise InputError("trees is empty; give at least one")
+    return listed

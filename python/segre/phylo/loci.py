@@ -1,0 +1,123 @@
+"""Joining alignments as loci, and thinning loci to one site each."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from segre._core.errors import InputError
+from segre._core.runtime import require_memory
+from segre.phylo._taxa import listing
+from segre.phylo.alignment import Alignment
+
+_MISSING = -1
+
+
+def join_alignments(alignments: Mapping[str, Alignment]) -> Alignment:
+    """Put alignments end to end, matching their sequences by name.
+
+    A taxon is missing throughout an alignment that lacks it. Each alignment becomes a locus named
+    by its key, unless it has loci of its own. Those keep their names, after the key and a dot where
+    two would be alike; but one contig in several VCFs is one locus.
+
+    Examples
+    --------
+    >>> one, two = Alignment("ab", ["AC", "AG"]), Alignment("cb", ["T", "C"])
+    >>> joined = join_alignments({"cox1": one, "rag2": two})
+    >>> joined.sequences(), joined.loci, joined.site_loci.tolist()
+    (['ACN', 'AGC', 'NNT'], ('cox1', 'rag2'), [0, 0, 1])
+    """
+    _check(alignments)
+    parts = list(alignments.values())
+    names = dict.fromkeys(name for part in parts for name in part.names)
+    rows, n_sites = {name: row for row, name in enumerate(names)}, sum(p.n_sites for p in parts)
+    what = f"joining {len(parts)} alignments, of {len(rows)} names and {n_sites} sites in all,"
+    require_memory((len(rows) + 4) * n_sites, what, "give fewer")
+    codes = np.full((len(rows), n_sites), _MISSING, np.int8)
+    site_loci = np.empty(n_sites, np.uint32)
+    loci: dict[str, int] = {}
+    skipped: Counter[str] = Counter()
+    start = 0
+    for part, own in zip(parts, _locus_names(alignments), strict=True):
+        sites, start = slice(start, start + part.n_sites), start + part.n_sites
+        codes[[rows[name] for name in part.names], sites] = part._codes()
+        numbers = np.array([loci.setdefault(name, len(loci)) for name in own], np.uint32)
+        site_loci[sites] = numbers if part.site_loci is None else numbers[part.site_loci]
+        skipped.update(part.skipped)
+    formats = {part.file_format for part in parts}
+    return Alignment._from_codes(
+        names,
+        codes,
+        parts[0].alphabet,
+        file_format=formats.pop() if len(formats) == 1 else None,
+        loci=loci,
+        site_loci=site_loci,
+        skipped=skipped,
+    )
+
+
+def one_snp_per_locus(alignment: Alignment) -> Alignment:
+    """Keep of each locus the variable site with the fewest missing states, the first of equals.
+
+    A site is variable if two of its letters differ, gaps and missing states aside. A locus without
+    one is dropped.
+
+    Examples
+    --------
+    >>> parts = {"x": Alignment("abc", ["AAC", "AGT", "A-T"]), "y": Alignment("abc", "GGG")}
+    >>> one_snp_per_locus(join_alignments(parts)).sequences()
+    ['C', 'T', 'T']
+    """
+    if not isinstance(alignment, Alignment) or alignment.site_loci is None:
+        remedy = "give a VCF, a NEXUS file with charsets, or a file for each locus"
+        raise InputError(f"the alignment has no loci to take a SNP from; {remedy}")
+    codes = alignment._codes()
+    n_called = np.zeros(alignment.n_sites, np.int32)
+    for row in codes:
+        n_called += row >= 0
+    # As unsigned bytes, gaps and missing states are the greatest codes.
+    variable = np.flatnonzero(codes.view(np.uint8).min(axis=0) < codes.max(axis=0))
+    if not len(variable):
+        raise InputError("no locus has a variable site; give sequences that differ")
+    ranked = variable[np.argsort(-n_called[variable], kind="stable")]
+    sites = np.sort(ranked[np.unique(alignment.site_loci[ranked], return_index=True)[1]])
+    dropped = Counter({"other sites of a locus": alignment.n_sites - len(sites)})
+    return Alignment._from_codes(
+        alignment.names,
+        codes.take(sites, axis=1),
+        alignment.alphabet,
+        source=alignment.source,
+        file_format=alignment.file_format,
+        loci=[alignment.loci[locus] for locus in alignment.site_loci[sites]],
+        site_loci=np.arange(len(sites)),
+        skipped=Counter(alignment.skipped) + dropped,
+    )
+
+
+def _check(alignments: Mapping[str, Alignment]) -> None:
+    if not isinstance(alignments, Mapping) or not alignments:
+        raise InputError("alignments is no mapping, or is empty; give {locus: Alignment}")
+    for key, part in alignments.items():
+        if not (key and isinstance(key, str) and isinstance(part, Alignment)):
+            found = f"alignments maps {key!r} to a {type(part).__name__}"
+            raise InputError(f"{found}; give {{locus: Alignment}}")
+    kinds = {part.alphabet: part.source or key for key, part in reversed([*alignments.items()])}
+    if len(kinds) > 1:
+        found = f"{kinds['dna']} is DNA and {kinds['protein']} is protein"
+        raise InputError(f"{found}; join alignments of one kind")
+    uses = Counter(name for part in alignments.values() for name in part.names)
+    for key, part in alignments.items():
+        if len(alignments) > 1 and all(uses[name] == 1 for name in part.names):
+            found = f"{part.source or key} shares no name with the other alignments"
+            remedy = "call each taxon the same in all"
+            raise InputError(f"{found} (it has {listing(part.names, 3)}); {remedy}")
+
+
+def _locus_names(alignments: Mapping[str, Alignment]) -> list[list[str]]:
+    uses = Counter(name for key, part in alignments.items() for name in part.loci or [key])
+
+    def own(key: str, part: Alignment) -> list[str]:
+        is_vcf = part.file_format == "vcf"
+        return [name if is_vcf or uses[name] == 1 else f"{key}.{name}" for name in part.loci]
+
+    return [own(key, part) or [key] for key, part in alignments.items()]

@@ -1,0 +1,58 @@
+use numpy::{PyArray1, PyReadonlyArray1, PyReadwriteArray1};
+use pyo3::prelude::*;
+use segre_phylo::comparison::{Shape, Splits};
+
+use crate::arrays::{slice, slice_mut};
+use crate::runtime::Runtime;
+
+/// Each node's parent, and its number as a leaf.
+type Nodes<'py> = (PyReadonlyArray1<'py, i64>, PyReadonlyArray1<'py, i32>);
+
+#[pyclass(module = "segre._native.phylo")]
+struct SplitTable(Splits);
+
+#[pymethods]
+impl SplitTable {
+    #[new]
+    fn new(n_leaves: usize) -> Self {
+        Self(Splits::new(n_leaves))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.count()
+    }
+
+    fn number<'py>(
+        &mut self,
+        py: Python<'py>,
+        runtime: &Runtime,
+        nodes: Nodes<'py>,
+        add: bool,
+    ) -> PyResult<Bound<'py, PyArray1<i32>>> {
+        let (parents, leaves, splits) = (slice(&nodes.0)?, slice(&nodes.1)?, &mut self.0);
+        let numbers = runtime.run(py, |ctx| {
+            splits.number(ctx, Shape::new(parents, leaves, splits.n_leaves())?, add)
+        })?;
+        Ok(PyArray1::from_vec(py, numbers))
+    }
+
+    fn nest<'py>(
+        &self,
+        py: Python<'py>,
+        runtime: &Runtime,
+        nodes: Nodes<'py>,
+        numbers: PyReadonlyArray1<'py, i32>,
+        chosen: PyReadonlyArray1<'py, bool>,
+        mut above: PyReadwriteArray1<'py, i32>,
+    ) -> PyResult<()> {
+        let (parents, leaves, splits) = (slice(&nodes.0)?, slice(&nodes.1)?, &self.0);
+        let (numbers, chosen, above) = (slice(&numbers)?, slice(&chosen)?, slice_mut(&mut above)?);
+        runtime.run(py, |_| {
+            splits.nest(Shape::new(parents, leaves, splits.n_leaves())?, numbers, chosen, above)
+        })
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<SplitTable>()
+}

@@ -1,0 +1,66 @@
+//! Unpacking gzip and bgzip, with the checks that the decoder leaves to its caller.
+
+use std::io::{self, ErrorKind, Read};
+
+use flate2::read::MultiGzDecoder;
+
+pub(crate) const MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// Data may expand more than [`MOST_EXPANSION`] times only up to this size.
+pub(crate) const FREE_BYTES: u64 = 100_000_000;
+/// One letter repeated packs 1,030 times, and real alignments seldom a tenth of that.
+pub(crate) const MOST_EXPANSION: u64 = 500;
+
+/// The empty block that ends a bgzip file (the SAM specification, section 4.1.2).
+const BGZIP_END: &[u8; 28] =
+    b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0\x1b\0\x03\0\0\0\0\0\0\0\0\0";
+
+/// Fails with `UnexpectedEof` if the data are cut off, and `FileTooLarge` if they expand too far.
+pub(crate) struct Unpacker<R> {
+    decoder: MultiGzDecoder<Packed<R>>,
+    n_bytes: u64,
+}
+
+/// Remembers how much has been read, and how it ends.
+struct Packed<R> {
+    reader: R,
+    n_bytes: u64,
+    tail: Vec<u8>,
+}
+
+impl<R: Read> Unpacker<R> {
+    pub fn new(reader: R) -> Self {
+        let packed = Packed { reader, n_bytes: 0, tail: Vec::new() };
+        Self { decoder: MultiGzDecoder::new(packed), n_bytes: 0 }
+    }
+
+    /// bgzip's blocks are whole gzip members, so only its last one shows that none were lost.
+    fn lacks_its_end(&self) -> bool {
+        let extra = self.decoder.header().and_then(|header| header.extra());
+        extra.is_some_and(|extra| extra.starts_with(b"BC"))
+            && self.decoder.get_ref().tail != BGZIP_END
+    }
+}
+
+impl<R: Read> Read for Unpacker<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let n_bytes = self.decoder.read(buffer)?;
+        self.n_bytes += n_bytes as u64;
+        if self.n_bytes > FREE_BYTES.max(MOST_EXPANSION * self.decoder.get_ref().n_bytes) {
+            return Err(ErrorKind::FileTooLarge.into());
+        }
+        if n_bytes == 0 && !buffer.is_empty() && self.lacks_its_end() {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        Ok(n_bytes)
+    }
+}
+
+impl<R: Read> Read for Packed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let n_bytes = self.reader.read(buffer)?;
+        self.n_bytes += n_bytes as u64;
+        self.tail.extend(&buffer[n_bytes.saturating_sub(BGZIP_END.len())..n_bytes]);
+        self.tail.drain(..self.tail.len().saturating_sub(BGZIP_END.len()));
+        Ok(n_bytes)
+    }
+}

@@ -1,0 +1,143 @@
+//! The bytes of a file or stream, unpacked, to be read piece by piece or all at once.
+
+use std::fs::File;
+use std::io::{self, Cursor, ErrorKind, Read};
+use std::path::Path;
+
+use segre_runtime::{Context, Error, Result, Table, human_bytes};
+
+use crate::gzip::{self, Unpacker};
+use crate::source::{SHRINK, Source, one_line};
+
+/// Enough to tell the formats that are streamed.
+const HEAD: u64 = 4 << 10;
+/// Read between checks for cancellation.
+const CHUNK: usize = 4 << 20;
+
+pub struct Input<'a> {
+    pub(crate) name: String,
+    pub(crate) ctx: &'a Context<'a>,
+    /// The size, if this is a plain file.
+    pub(crate) size: Option<usize>,
+    head: Cursor<Vec<u8>>,
+    rest: Box<dyn Read + 'a>,
+    packed: bool,
+}
+
+impl<'a> Input<'a> {
+    pub fn open(path: &Path, ctx: &'a Context<'a>) -> Result<Self> {
+        let name = one_line(&path.to_string_lossy());
+        let failed = |error: io::Error| {
+            let cause = match error.kind() {
+                _ if path.is_dir() => "this is a directory; give a file inside it".into(),
+                ErrorKind::NotFound => "there is no such file; check the path".into(),
+                _ => unreadable(&error),
+            };
+            Error::Input(format!("{name}: {cause}"))
+        };
+        let file = File::open(path).map_err(failed)?;
+        let metadata = file.metadata().map_err(failed)?;
+        if metadata.is_dir() {
+            return Err(failed(ErrorKind::IsADirectory.into()));
+        }
+        let mut input = Self::new(&name, file, ctx)?;
+        if metadata.is_file() && !input.packed {
+            input.size = usize::try_from(metadata.len()).ok();
+        }
+        Ok(input)
+    }
+
+    pub fn new(name: &str, reader: impl Read + 'a, ctx: &'a Context<'a>) -> Result<Self> {
+        let (name, head, rest) = (one_line(name), Cursor::default(), Box::new(reader));
+        let input = Self { name, ctx, size: None, head, rest, packed: false }.with_head()?;
+        if !input.head().starts_with(&gzip::MAGIC) {
+            return Ok(input);
+        }
+        let name = input.name.clone();
+        let rest = Box::new(Unpacker::new(input));
+        Self { name, ctx, size: None, head: Cursor::default(), rest, packed: true }.with_head()
+    }
+
+    fn with_head(mut self) -> Result<Self> {
+        let mut head = Vec::new();
+        self.by_ref().take(HEAD).read_to_end(&mut head).map_err(unwrapped)?;
+        Ok(Self { head: Cursor::new(head), ..self })
+    }
+
+    /// The first few thousand bytes.
+    pub(crate) fn head(&self) -> &[u8] {
+        self.head.get_ref()
+    }
+
+    /// Parse the whole text; the second result tells what it holds that was not read.
+    pub fn parse<T>(mut self, read: impl FnOnce(&Source) -> Result<T>) -> Result<(T, Vec<String>)> {
+        let text = self.load()?;
+        let source = Source::new(&self.name, &text, self.ctx)?;
+        Ok((read(&source)?, source.into_warnings()))
+    }
+
+    /// The text lies on huge pages: faulting in small ones would cost as much as parsing.
+    fn load(&mut self) -> Result<Table<u8>> {
+        let (mut text, mut length) = (Table::default(), 0);
+        // One spare byte lets the end of a plain file show without growing again.
+        let first = self.size.unwrap_or(self.head().len()).saturating_add(1);
+        loop {
+            if length == text.len() {
+                let what = format!("{}: its text", self.name);
+                let mut larger = self.ctx.budget().table(first.max(2 * length), &what, SHRINK)?;
+                larger[..length].copy_from_slice(&text);
+                text = larger;
+            }
+            let end = text.len().min(length + CHUNK);
+            match self.read(&mut text[length..end]).map_err(unwrapped)? {
+                0 => return Ok(text.truncated(length)),
+                n_bytes => length += n_bytes,
+            }
+        }
+    }
+
+    fn explain(&self, error: io::Error) -> Error {
+        let error = match error.downcast::<Error>() {
+            Ok(explained) => return explained,
+            Err(error) => error,
+        };
+        let cause = match error.kind() {
+            _ if !self.packed => unreadable(&error),
+            ErrorKind::FileTooLarge => {
+                let (most, free) = (gzip::MOST_EXPANSION, human_bytes(gzip::FREE_BYTES as f64));
+                return Error::TooLarge(format!(
+                    "{}: unpacking it needs over {free} and over {most} times its size, which is \
+                     the limit; if the file is sound, unpack it first",
+                    self.name
+                ));
+            }
+            ErrorKind::UnexpectedEof => {
+                "the gzip data are cut off; copy or download it again".into()
+            }
+            _ => format!("the gzip data are corrupt ({error}); copy or download it again"),
+        };
+        Error::Input(format!("{}: {cause}", self.name))
+    }
+}
+
+/// Each failure holds an [`Error`], which [`unwrapped`] takes out.
+impl Read for Input<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            self.ctx.check().map_err(io::Error::other)?;
+            match self.head.by_ref().chain(&mut self.rest).read(buffer) {
+                // The signal may be Ctrl-C, and the next read may wait for ever.
+                Err(error) if error.kind() == ErrorKind::Interrupted => self.ctx.report(),
+                outcome => return outcome.map_err(|error| io::Error::other(self.explain(error))),
+            }
+        }
+    }
+}
+
+pub(crate) fn unwrapped(error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(|error| Error::Input(unreadable(&error)))
+}
+
+fn unreadable(error: &io::Error) -> String {
+    format!("cannot read the file ({error}); check its path and permissions")
+}

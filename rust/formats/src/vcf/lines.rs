@@ -1,0 +1,76 @@
+//! The lines of a stream, one at a time.
+
+use std::io::Read;
+
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use memchr::memchr2;
+use segre_runtime::{Error, Result, human_bytes};
+
+use crate::input::{Input, unwrapped};
+
+const CHUNK: usize = 256 << 10;
+/// Over a million samples, each with its depths and likelihoods.
+const LONGEST_LINE: usize = 64_000_000;
+
+pub(super) struct Lines<'a> {
+    name: String,
+    reader: DecodeReaderBytes<Input<'a>, Vec<u8>>,
+    buffer: Vec<u8>,
+    /// The bytes from `start` to `end` are yet to be given out.
+    start: usize,
+    end: usize,
+    number: u64,
+    after_return: bool,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(input: Input<'a>) -> Self {
+        let name = input.name.clone();
+        let reader =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        Self { name, reader, buffer: Vec::new(), start: 0, end: 0, number: 0, after_return: false }
+    }
+
+    /// The next line's number and its bytes, whether it ends in LF, CRLF or CR.
+    pub fn next(&mut self) -> Result<Option<(u64, &[u8])>> {
+        let mut searched = 0;
+        let length = loop {
+            let unread = &self.buffer[self.start..self.end];
+            if !unread.is_empty() && std::mem::take(&mut self.after_return) && unread[0] == b'\n' {
+                self.start += 1;
+                continue;
+            }
+            if let Some(at) = memchr2(b'\n', b'\r', &unread[searched..]) {
+                self.after_return = unread[searched + at] == b'\r';
+                break searched + at;
+            }
+            searched = unread.len();
+            match (self.refill()?, searched) {
+                (0, 0) => return Ok(None),
+                (0, _) => break searched,
+                _ => {}
+            }
+        };
+        let line = &self.buffer[self.start..][..length];
+        self.start = self.end.min(self.start + length + 1);
+        self.number += 1;
+        Ok(Some((self.number, line)))
+    }
+
+    fn refill(&mut self) -> Result<usize> {
+        if self.start > 0 {
+            self.buffer.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        if self.end > LONGEST_LINE {
+            let (name, number) = (&self.name, self.number + 1);
+            let limit = human_bytes(LONGEST_LINE as f64);
+            let cause = format!("the line is over the limit of {limit}; is the file damaged?");
+            return Err(Error::TooLarge(format!("{name}, line {number}: {cause}")));
+        }
+        self.buffer.resize(self.buffer.len().max(self.end + CHUNK), 0);
+        let n_bytes = self.reader.read(&mut self.buffer[self.end..]).map_err(unwrapped)?;
+        self.end += n_bytes;
+        Ok(n_bytes)
+    }
+}
