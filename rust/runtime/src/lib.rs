@@ -14,5 +14,5 @@ pub use error::{Error, Result};
 pub use memory::{Budget, human_bytes};
 pub use pool::available_threads;
 pub use random::{Stream, stream};
-pub use simd::{SimdLevel, prefetch};
+pub use simd::{SimdLevel, prefetch, prefetch_far, to_cache_line};
 pub use table::Table;

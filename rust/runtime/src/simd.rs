@@ -62,15 +62,34 @@ impl SimdLevel {
     }
 }
 
+/// The floats to skip, fewer than eight, so that vector loads and stores straddle no cache line.
+pub fn to_cache_line(floats: &[f64]) -> usize {
+    floats.as_ptr().addr().wrapping_neg() % 64 / size_of::<f64>()
+}
+
 /// Ask for an item's cache line ahead of its use. An index out of bounds is harmless.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T], index: usize) {
-    let address = items.as_ptr().wrapping_add(index);
+    prefetch_line::<false>(items.as_ptr().wrapping_add(index).cast());
+}
+
+/// As [`prefetch`], into the second-level cache, which can have many more lines on their way.
+#[inline(always)]
+pub fn prefetch_far<T>(items: &[T], index: usize) {
+    prefetch_line::<true>(items.as_ptr().wrapping_add(index).cast());
+}
+
+#[inline(always)]
+fn prefetch_line<const FAR: bool>(address: *const i8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 CPU has SSE, and a prefetch neither faults nor changes memory.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if FAR {
+            _mm_prefetch::<_MM_HINT_T1>(address)
+        } else {
+            _mm_prefetch::<_MM_HINT_T0>(address)
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

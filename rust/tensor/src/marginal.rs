@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use segre_runtime::{Context, Result};
+use segre_runtime::{Context, Result, prefetch_far, to_cache_line};
 
 use crate::permute::permute;
 use crate::runs::Runs;
@@ -22,6 +22,10 @@ const TILES_PER_TASK: usize = 256;
 const MAX_PARTS: usize = 64;
 /// Tiles added at once. Several streams keep more reads from memory in flight.
 const STREAMS: usize = 4;
+/// This many adjacent tiles are better read as the one stream that they are, with prefetching.
+const LONG_STREAM: usize = 8;
+/// In entries.
+const LINE: usize = 8;
 
 /// Sum `tensor` over the axes not in `keep`. `out` is C-ordered, with its axes in `keep`'s order.
 pub fn marginal(ctx: &Context, tensor: &View, keep: &[usize], out: &mut [f64]) -> Result<()> {
@@ -162,8 +166,12 @@ impl<'a> Plan<'a> {
             let sums = out.split_off_mut(..length).expect("the tasks partition the result");
             (places, part * per_part..n_terms.min((part + 1) * per_part), sums)
         });
-        let buffers = || [(); 2].map(|()| vec![0.0; self.tile_entries]);
-        let done = ctx.map_with(tasks, buffers, |[total, spare], (places, terms, mut sums)| {
+        let buffers = || [(); 2].map(|()| vec![0.0; self.tile_entries + LINE]);
+        let done = ctx.map_with(tasks, buffers, |buffers, (places, terms, mut sums)| {
+            let [total, spare] = buffers.each_mut().map(|buffer| {
+                let first = to_cache_line(buffer);
+                &mut buffer[first..]
+            });
             ctx.simd().vectorize(
                 #[inline(always)]
                 || {
@@ -200,6 +208,9 @@ impl<'a> Plan<'a> {
     ) -> Result<()> {
         total.fill(0.0);
         let (mut waiting, mut n_waiting): ([&[f64]; STREAMS], _) = ([&[]; STREAMS], 0);
+        let is_stream = self.summed.axes.last().is_some_and(|axis| {
+            axis.size >= LONG_STREAM && axis.stride == self.tile_entries as isize
+        });
         for term in terms {
             if (term + 1).is_multiple_of(16 * TILES_PER_TASK) {
                 ctx.check()?;
@@ -211,6 +222,9 @@ impl<'a> Plan<'a> {
                 add(total, &spare[..length]);
             } else if length < total.len() {
                 add(total, &self.memory[start as usize..][..length]);
+            } else if is_stream {
+                let next = origin + offset(&self.summed.axes, term + 1);
+                add_ahead(total, self.memory, start as usize, next as usize);
             } else {
                 waiting[n_waiting] = &self.memory[start as usize..][..length];
                 n_waiting = (n_waiting + 1) % STREAMS;
@@ -251,6 +265,18 @@ fn add(total: &mut [f64], tile: &[f64]) {
     for (sum, entry) in total.iter_mut().zip(tile) {
         *sum += entry;
     }
+}
+
+/// Add the tile at `memory[start]`, while fetching the one at `memory[next]`.
+#[inline(always)]
+fn add_ahead(total: &mut [f64], memory: &[f64], start: usize, next: usize) {
+    let (lines, last_entries) = memory[start..][..total.len()].as_chunks::<LINE>();
+    let (sums, last_sums) = total.as_chunks_mut::<LINE>();
+    for (at, (sum, line)) in sums.iter_mut().zip(lines).enumerate() {
+        prefetch_far(memory, next.wrapping_add(at * LINE));
+        *sum = std::array::from_fn(|i| sum[i] + line[i]);
+    }
+    add(last_sums, last_entries);
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@
 //! *run*. A run of the result is then a few vector multiply-adds, whatever the order of the axes.
 
 use pulp::{Simd, WithSimd};
-use segre_runtime::{Context, Result, Table, ensure};
+use segre_runtime::{Context, Result, Table, ensure, prefetch, to_cache_line};
 
 use super::factor::{Cut, Factor, REMEDY, WHAT};
 use super::model::Model;
@@ -15,6 +15,9 @@ const SHORTEST_RUN: usize = 16;
 const TILE: usize = 1 << 14;
 /// One huge page, so that threads do not wait on each other's page faults.
 const TASK: usize = 1 << 18;
+/// In entries: a cache line, and how far ahead of the stores the result is fetched.
+const LINE: usize = 8;
+const AHEAD: usize = 128;
 
 /// Write the joint distribution of `nodes`, with an axis for each in that order. The time is linear
 /// in the tree plus the result, and the rest of the tree's leaves are never expanded.
@@ -51,15 +54,7 @@ pub fn joint_tensor(ctx: &Context, model: &Model, nodes: &[usize], out: &mut [f6
             let index = task * tiles_per_task + index;
             let [a, b] = [&left, &right].map(|side| side.of_tile(&shape[..tile_axis], index));
             let (broadcast, run) = (left.width == 1, right.width);
-            let tile = Tile { a, b, runs: &runs, rank, run, broadcast, out };
-            if is_outer {
-                ctx.simd().vectorize(
-                    #[inline(always)]
-                    || if rank == 4 { tile.fill_outer(4) } else { tile.fill_outer(rank) },
-                );
-            } else {
-                ctx.simd().dispatch(tile);
-            }
+            ctx.simd().dispatch(Tile { a, b, runs: &runs, rank, run, broadcast, is_outer, out });
         }
         Ok(())
     })?;
@@ -92,6 +87,8 @@ fn first_run_axis(shape: &[usize], factors: [&Factor; 2], rank: usize) -> usize 
 /// A factor laid out by its axes before the run, then by class and state, then along the run.
 struct Spread {
     entries: Table<f64>,
+    /// The first entry in use.
+    first: usize,
     /// The length of the run, or 1 if the factor is constant along it.
     width: usize,
     /// For each axis before the run; zero on the other factor's.
@@ -128,17 +125,19 @@ impl Spread {
             (strides[axis], own_shape[axis]) = (length, shape[axis]);
             length = length.saturating_mul(shape[axis]);
         }
-        let mut entries = ctx.budget().table(length, WHAT, REMEDY)?;
-        for (out, start) in entries.chunks_mut(block).zip(offsets(&own_shape, &source_strides)) {
+        let mut entries = ctx.budget().table::<f64>(length.saturating_add(LINE), WHAT, REMEDY)?;
+        let first = to_cache_line(&entries);
+        let starts = offsets(&own_shape, &source_strides);
+        for (out, start) in entries[first..].chunks_mut(block).zip(starts) {
             for (out, row) in out.chunks_mut(width).zip(&rows) {
                 out.iter_mut().zip(&along_run).for_each(|(out, offset)| *out = row[start + offset]);
             }
         }
-        Ok(Self { entries, width, strides })
+        Ok(Self { entries, first, width, strides })
     }
 
     fn of_tile(&self, outer_shape: &[usize], mut tile: usize) -> &[f64] {
-        let mut start = 0;
+        let mut start = self.first;
         for (size, stride) in outer_shape.iter().zip(&self.strides).rev() {
             start += tile % size * stride;
             tile /= size;
@@ -162,6 +161,7 @@ struct Tile<'a> {
     run: usize,
     /// Whether `a` has one entry for a whole run.
     broadcast: bool,
+    is_outer: bool,
     out: &'a mut [f64],
 }
 
@@ -172,10 +172,11 @@ impl WithSimd for Tile<'_> {
     fn with_simd<S: Simd>(self, simd: S) {
         // Constant sizes let the compiler unroll the commonest cases.
         match (self.rank, self.run, self.broadcast) {
-            (4, 16, true) => self.fill::<S, true>(simd, 4, 16),
-            (4, 16, false) => self.fill::<S, false>(simd, 4, 16),
-            (rank, 16, true) => self.fill::<S, true>(simd, rank, 16),
-            (rank, 16, false) => self.fill::<S, false>(simd, rank, 16),
+            (4, _, _) if self.is_outer => self.fill_short::<S, 4, 4>(simd, 4),
+            (rank, _, _) if self.is_outer => self.fill_short::<S, 4, 4>(simd, rank),
+            (4, 16, true) => self.fill_short::<S, 1, 16>(simd, 4),
+            (rank, 16, true) => self.fill_short::<S, 1, 16>(simd, rank),
+            (rank, 16, false) => self.fill_short::<S, 16, 16>(simd, rank),
             (rank, run, true) => self.fill::<S, true>(simd, rank, run),
             (rank, run, false) => self.fill::<S, false>(simd, rank, run),
         }
@@ -183,23 +184,26 @@ impl WithSimd for Tile<'_> {
 }
 
 impl Tile<'_> {
-    /// Each run is a sum of 4 × 4 outer products, whose operands are a quarter of its size and so
-    /// stay in the first-level cache.
+    /// Runs of 16, from operands of widths `A` and `B`. A narrow operand is widened in registers,
+    /// `a` by repeating each entry and `b` as a whole, so that it takes less of the cache.
     #[inline(always)]
-    fn fill_outer(self, rank: usize) {
+    fn fill_short<S: Simd, const A: usize, const B: usize>(self, simd: S, rank: usize) {
         let starts = self.runs[0].iter().zip(&self.runs[1]);
         for (out, (&a, &b)) in self.out.as_chunks_mut::<16>().0.iter_mut().zip(starts) {
-            let a = &self.a[a..].as_chunks::<4>().0[..rank];
-            let b = &self.b[b..].as_chunks::<4>().0[..rank];
-            let mut sums: [f64; 16] = std::array::from_fn(|at| a[0][at / 4] * b[0][at % 4]);
-            for (a, b) in a[1..].iter().zip(&b[1..]) {
-                for (at, sum) in sums.iter_mut().enumerate() {
-                    *sum += a[at / 4] * b[at % 4];
+            prefetch(out, AHEAD);
+            prefetch(out, AHEAD + LINE);
+            let a = self.a[a..a + rank * A].as_chunks::<A>().0;
+            let b = self.b[b..b + rank * B].as_chunks::<B>().0;
+            let mut sums = [0.0; 16];
+            for state in 0..rank {
+                let a: [f64; 16] = std::array::from_fn(|at| a[state][at * A / 16]);
+                let b: [f64; 16] = std::array::from_fn(|at| b[state][at % B]);
+                let operands = S::as_simd_f64s(&a).0.iter().zip(S::as_simd_f64s(&b).0);
+                for (sum, (&a, &b)) in S::as_mut_simd_f64s(&mut sums).0.iter_mut().zip(operands) {
+                    *sum = simd.mul_add_e_f64s(a, b, *sum);
                 }
             }
             *out = sums;
-            // Stops the compiler from vectorising across runs, which would need gathers.
-            std::hint::black_box(());
         }
     }
 
