@@ -90,6 +90,13 @@ def test_a_number_of_quartets_is_never_exceeded(most, choice, evolve):
     assert 0 < census.scored <= most
 
 
+def test_a_number_of_quartets_is_spent_even_where_every_edge_is_clear(evolve):
+    truth, states = evolve(40, 20_000)
+    result = infer_tree(states, quartets=4000, rank=4, rng=0)
+    assert 2000 <= result.quartets.scored <= 4000
+    assert result.tree.splits() == truth.splits()
+
+
 def test_many_samples_are_drawn_from_within_each_species_quartet(evolve):
     truth, states = evolve(6, 8000)
     species = {str(row): str(row % 6) for row in range(60)}

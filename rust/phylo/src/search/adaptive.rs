@@ -25,23 +25,21 @@ const DOUBTFUL_FACTOR: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Effort {
     per_edge: usize,
-    per_doubtful_edge: usize,
     in_all: usize,
+    /// The search does not settle for fewer while the edges have more to give.
+    at_least: usize,
 }
 
 impl Effort {
     pub fn automatic(n_taxa: usize, relative_cost: f64) -> Self {
         let per_edge = ((PER_EDGE / relative_cost) as usize).max(16);
-        Self {
-            per_edge,
-            per_doubtful_edge: DOUBTFUL_FACTOR * per_edge,
-            in_all: 16 * per_edge * n_taxa,
-        }
+        Self { per_edge, in_all: 16 * per_edge * n_taxa, at_least: 0 }
     }
 
+    /// Half is held back for the edges that later rounds bring in.
     pub fn within(in_all: usize, n_taxa: usize) -> Self {
         let per_edge = (in_all / (8 * n_taxa)).max(1);
-        Self { per_edge, per_doubtful_edge: DOUBTFUL_FACTOR * per_edge, in_all }
+        Self { per_edge, in_all, at_least: in_all / 2 }
     }
 }
 
@@ -50,7 +48,7 @@ pub fn search(
     patterns: Patterns,
     method: Method,
     species: Species,
-    effort: Effort,
+    mut effort: Effort,
     seed: u64,
 ) -> Result<Outcome> {
     // A taxon without data would silence every quartet around its neighbours' edges.
@@ -80,7 +78,12 @@ pub fn search(
     let (mut gathered, mut seen) = (Vec::new(), HashSet::new());
     for round in 0..MOST_ROUNDS {
         let what = "gathering more quartets";
-        let quartets = choose(ctx, &tree, &gathered, &mut seen, effort, &mut stream(seed, round))?;
+        let rng = &mut stream(seed, round);
+        let mut quartets = choose(ctx, &tree, &gathered, &mut seen, effort, rng)?;
+        while quartets.is_empty() && seen.len().max(effort.per_edge) < effort.at_least {
+            effort.per_edge *= 2;
+            quartets = choose(ctx, &tree, &gathered, &mut seen, effort, rng)?;
+        }
         ctx.budget().require(
             140.0 * seen.len() as f64,
             what,
@@ -115,7 +118,7 @@ fn choose(
         let doubtful =
             votes.n_quartets >= effort.per_edge && votes.margin() <= CLEAR_LEAD * votes.total();
         let deserved = if doubtful {
-            (2 * votes.n_quartets).min(effort.per_doubtful_edge)
+            (2 * votes.n_quartets).min(DOUBTFUL_FACTOR * effort.per_edge)
         } else {
             effort.per_edge
         };
