@@ -6,11 +6,11 @@ bin=$1
 checkout=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-unset VIRTUAL_ENV PYO3_PYTHON
-# A build folder of their own, so that these builds share dependencies and leave ours alone.
-export CARGO_TARGET_DIR="$checkout/target/install"
 
 "$bin/maturin" build --release --locked --quiet --interpreter "$bin/python" --out "$scratch"
+unset VIRTUAL_ENV PYO3_PYTHON
+# pip builds its clone elsewhere, and would start from nothing each time without this.
+export CARGO_TARGET_DIR="$checkout/target/install"
 cp examples/primates.nex "$scratch"
 cd "$scratch"
 expected=$("$bin/segre" tree primates.nex 2>/dev/null)
