@@ -76,6 +76,15 @@ def test_a_split_that_every_tree_has_is_pointed_out(run):
     assert "single taxon" not in run("--split Pan,Pongo").stderr
 
 
+@pytest.mark.parametrize(("flags", "rank"), [("", 16), ("--subflattening", 7)])
+def test_a_rank_that_any_pair_fits_is_pointed_out(run, flags, rank):
+    words = f"--split Pan,Pongo --split Pan,Pongo,Gorilla {flags} --rank"
+    result = run(f"{words} {rank}")
+    assert [float(row["score"]) == 0 for row in table(result)] == [True, False]
+    assert f"too small for rank {rank}: 1 split" in result.stderr
+    assert "too small" not in run(f"{words} {rank - 1}").stderr
+
+
 def test_a_tree_selects_its_own_taxa(run, primates):
     result = run("--tree in.txt", APES)
     chosen = [row["split"].split(",") for row in table(result)]

@@ -125,10 +125,11 @@ def simulate(
 
 def _arguments(model: str, parameters: dict[str, list[float] | None]) -> list[object]:
     for name, value in parameters.items():
-        if (value is None) == (name in _PARAMETERS[model]):
-            fault = "needs" if value is None else "has no use for"
+        if value is None and name in _PARAMETERS[model]:
+            raise click.UsageError(f"--model {model} needs --{name}")
+        if value is not None and name not in _PARAMETERS[model]:
             users = " and ".join(other for other, needs in _PARAMETERS.items() if name in needs)
-            raise click.UsageError(f"--model {model} {fault} --{name}, which {users} take")
+            raise click.UsageError(f"--model {model} has no use for --{name}, which {users} take")
     arguments: list[object] = []
     for name in _PARAMETERS[model]:
         numbers = parameters[name] or []

@@ -129,8 +129,7 @@ def splits(
         if not taxa and (unused := [name for name in whole.names if name not in data.names]):
             say(f"Left out, not in the tree: {', '.join(unused)}")
         say(*_summary(data, scored, chosen_rank, subflattening))
-        if trivial := sum(len(side) in (1, data.n_taxa - 1) for side in sides):
-            say(f"In every tree, as one side is a single taxon: {counted(trivial, 'split')}")
+        say(*_uninformative(data, sides, chosen_rank, subflattening))
         write_table(table, _HEADER, _rows(data.names, sides, scored))
 
 
@@ -171,6 +170,19 @@ def _summary(data: Alignment, scored: WindowScores, rank: int, subflattening: bo
         cause = "two taxa on opposite sides share no site" if subflattening else "no site is usable"
         lines.append(f"Undecided: {counted(undecided, 'score')}, as {cause}")
     return lines
+
+
+def _uninformative(
+    data: Alignment, sides: list[list[int]], rank: int, subflattening: bool
+) -> Iterator[str]:
+    """Notes on the scores that would look like a perfect fit whatever the data."""
+    sizes = [min(len(side), data.n_taxa - len(side)) for side in sides]
+    if trivial := sizes.count(1):
+        yield f"In every tree, as one side is a single taxon: {counted(trivial, 'split')}"
+    k = count_patterns(data).n_states
+    heights = [(k - 1) * size + 1 if subflattening else k**size for size in sizes if size > 1]
+    if small := sum(height <= rank for height in heights):
+        yield f"Zero on any data, as a side is too small for rank {rank}: {counted(small, 'split')}"
 
 
 def _rows(
