@@ -27,23 +27,21 @@ impl Labels {
         let size = (4 * most).next_power_of_two();
         self.slots.clear();
         self.slots.resize(size, EMPTY);
-        self.keys.clear();
+        self.keys.resize(most + 1, 0);
+        let (slots, keys, mut count) = (&mut self.slots[..], &mut self.keys[..], 0);
         for (label, word) in self.of_pattern.iter_mut().zip(words) {
             let key = u64::from(*label) << 32 | u64::from(word & mask);
             let mut slot =
                 (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - size.ilog2())) as usize;
-            *label = loop {
-                match self.slots[slot] {
-                    EMPTY => {
-                        self.slots[slot] = self.keys.len() as u32;
-                        self.keys.push(key);
-                        break self.slots[slot];
-                    }
-                    known if self.keys[known as usize] == key => break known,
-                    _ => slot = (slot + 1) & (size - 1),
-                }
-            };
+            // Whether a key is new cannot be predicted, so an empty slot is made to match it.
+            keys[count as usize] = key;
+            while keys[slots[slot].min(count) as usize] != key {
+                slot = (slot + 1) & (size - 1);
+            }
+            *label = slots[slot].min(count);
+            slots[slot] = *label;
+            count += u32::from(*label == count);
         }
-        self.count = self.keys.len();
+        self.count = count as usize;
     }
 }
