@@ -30,7 +30,7 @@ def write_fasta(path: Path, line_length: int) -> None:
 def fasta_figures(path: Path, layout: str) -> Iterator[Figure]:
     align_io = peer("Bio.AlignIO")
     (parsing, reading, biopython, bare), (_, ours, theirs, _) = race(
-        lambda: formats.read_alignment(runtime(), str(path)),
+        lambda: formats.read_alignment(runtime(), str(path), invariant=False, filtered=False),
         lambda: read_alignment(path),
         lambda: align_io.read(path, "fasta"),
         path.read_bytes,
