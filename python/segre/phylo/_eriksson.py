@@ -44,8 +44,9 @@ class _Scores:
     def __call__(self, clusters: Sequence[Cluster]) -> list[float]:
         sides = list(map(self.side, clusters))
         new = [side for side in dict.fromkeys(sides) if side not in self._known]
-        scores = self._scorer.scores(runtime(), list(map(list, new)), self._rank)
-        self._known.update(zip(new, scores.tolist(), strict=True))
+        if new:
+            scores = self._scorer.scores(runtime(), list(map(list, new)), self._rank)
+            self._known.update(zip(new, scores.tolist(), strict=True))
         return [self._known[side] for side in sides]
 
 

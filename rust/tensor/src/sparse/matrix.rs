@@ -23,6 +23,7 @@ pub(super) struct TallMatrix {
 impl TallMatrix {
     /// Rows of one entry, which are most of a sparse flattening, are merged into one for each
     /// column. That is an orthogonal change of the rows.
+    #[inline(always)]
     pub fn load(&mut self, entries: Entries) {
         let Entries { shape: [mut height, mut width], mut rows, mut columns, values } = entries;
         assert!(rows.len() == values.len() && columns.len() == values.len());
@@ -33,12 +34,15 @@ impl TallMatrix {
         let end = self.lay_out(rows, height);
         self.columns.resize(values.len(), 0);
         self.values.resize(values.len(), 0.0);
-        // Scaled twice, so that no square overflows.
-        let largest = values.iter().fold(0.0, |a, b| if b.abs() > a { b.abs() } else { a });
+        // Scaled twice, so that no square overflows. Magnitudes are ordered as their bits are.
+        let largest = values.iter().fold(0, |bits, value| value.abs().to_bits().max(bits));
+        let scale = f64::from_bits(largest).max(f64::MIN_POSITIVE).recip();
+        let (places, to_columns, to_values) =
+            (&mut self.places[..], &mut self.columns[..], &mut self.values[..]);
         for ((&row, &column), &value) in rows.iter().zip(columns).zip(values) {
-            let place = &mut self.places[row as usize];
-            (self.columns[*place], self.values[*place]) = (column, value / largest);
-            *place += 1;
+            let place = places[row as usize];
+            (to_columns[place], to_values[place]) = (column, value * scale);
+            places[row as usize] = place + 1;
         }
 
         self.column_squares.clear();

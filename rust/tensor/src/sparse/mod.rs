@@ -57,10 +57,10 @@ impl TruncatedSvd {
         let floats = (short + 2 * vectors) as f64 * vectors as f64 + long as f64 * rank as f64;
         let bytes = 8.0 * floats + 12.0 * (entries.values.len() + long) as f64;
         ctx.budget().require(bytes, "the truncated SVD", "use a lower rank or less data")?;
-        self.matrix.load(entries);
         ctx.simd().vectorize(
             #[inline(always)]
             || {
+                self.matrix.load(entries);
                 if short <= NARROW {
                     self.matrix.gram(&mut self.gram.matrix);
                     self.gram.solve(ctx, false)?;
