@@ -63,6 +63,7 @@ def test_spaces_in_names_become_underscores(simulate):
         ("--model k81 --exchangeabilities 1,1,1,1,1,1", NEWICK, 2, "needs 3"),
         ("--sites 0", NEWICK, 2, "--sites"),
         (f"--sites {10**16}", NEWICK, 1, "is available"),
+        ("", "((a,b),c,d);", 1, "in.nwk: the tree has no branch lengths"),
         ("", "(a:1,b)r;", 1, "in.nwk: the edge ('r', 'b') has no length"),
         ("", "('a b':1,a_b:1);", 1, "2 leaves would be 'a_b'"),
     ],

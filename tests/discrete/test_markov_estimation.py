@@ -126,6 +126,14 @@ def test_em_keeps_ties_and_zeros():
     assert {matrix[1, 0] for matrix in fit.model.edges.values()} == {0}
 
 
+def test_a_leaf_without_data_is_named():
+    model = MarkovModel.random(Tree.from_newick("(a,b,c,d);"), diagonal=0.7, rng=0)
+    sites = model.sample(2000, rng=0)
+    sites[2] = -1
+    with pytest.warns(UserWarning, match="no state for 'c', so the edges there are undecided"):
+        fit_markov_model(model, sites)
+
+
 def test_not_converging_warns():
     sites = MarkovModel.jc69(TREE).sample(500, rng=0)
     with pytest.warns(RuntimeWarning, match="did not converge in 1 "):

@@ -95,6 +95,8 @@ def _nonnegative(values: ArrayLike, name: str) -> Floats:
 
 def _lengths(nodes: Nodes) -> Floats:
     lengths = nodes.tree.lengths[1:]
+    if len(lengths) and np.isnan(lengths).all():
+        raise InputError("the tree has no branch lengths; give them, as in (a:0.1,b:0.2);")
     if not (lengths >= 0).all():
         edge = int(np.argmin(lengths >= 0))
         has = "no length" if np.isnan(lengths[edge]) else f"the length {lengths[edge]:g}"

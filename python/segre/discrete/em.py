@@ -103,6 +103,7 @@ def fit_markov_model(
         raise InputError(f"start has type {type(start).__name__}; give a Tree or a MarkovModel")
     if not (n_sites := float(evidence.weights.sum())):
         raise InputError("data has no sites; give at least one")
+    _warn_of_unseen_leaves(nodes, evidence)
 
     steps = {name: _step(parameters, evidence) for name, parameters in starts.items()}
     chosen = max(steps, key=lambda name: steps[name].log_likelihood)
@@ -120,6 +121,14 @@ def fit_markov_model(
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     model = MarkovModel._of(nodes, current.parameters)
     return MarkovFit(model, history[-1], len(history) - 1, converged, chosen, np.array(history))
+
+
+def _warn_of_unseen_leaves(nodes: Nodes, evidence: Evidence) -> None:
+    seen = (evidence.observations.codes >= 0).any(axis=1, where=evidence.weights > 0)
+    if unseen := [nodes.tree.leaves[leaf] for leaf in np.flatnonzero(~seen[evidence.rows])]:
+        names = ", ".join(map(repr, unseen[:3])) + ", ..." * (len(unseen) > 3)
+        message = f"data has no state for {names}, so the edges there are undecided"
+        warnings.warn(message, stacklevel=3)
 
 
 def _starts(
