@@ -1,50 +1,133 @@
-"""Reading alignments, beside Biopython."""
+"""Reading files: beside Biopython, at ten times the size, and a large VCF."""
 
+import gzip
+import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from harness import Figure, peer, race
-from segre._core.runtime import runtime
-from segre._native import formats
-from segre.phylo.files import read_alignment
+from harness import Figure, Skipped, peer, race
+from segre.phylo import Alignment, Tree, read_alignment, write_alignment, write_tree
 
-N_TAXA, N_SITES = 100, 200_000
-
-
-def write_fasta(path: Path, line_length: int) -> None:
-    """Copies of one random sequence, each with 5% of its sites redrawn from bases and gaps."""
-    rng = np.random.default_rng(0)
-    letters = np.frombuffer(b"ACGT-", dtype=np.uint8)
-    ancestor = rng.integers(4, size=N_SITES)
-    with path.open("wb") as file:
-        for taxon in range(N_TAXA):
-            states = np.where(rng.random(N_SITES) < 0.05, rng.integers(5, size=N_SITES), ancestor)
-            row = letters[states].tobytes()
-            lines = (row[start : start + line_length] for start in range(0, N_SITES, line_length))
-            file.write(b">taxon%d\n%s\n" % (taxon, b"\n".join(lines)))
+# Prints the seconds, the kilobytes that reading adds to a fresh process's peak, and that peak.
+MEASURE = """
+import re, sys, time
+from segre import phylo
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+read, before, start = getattr(phylo, sys.argv[1]), peak(), time.perf_counter()
+read(sys.argv[2])
+print(time.perf_counter() - start, peak() - before, peak())
+"""
 
 
-def fasta_figures(path: Path, layout: str) -> Iterator[Figure]:
-    align_io = peer("Bio.AlignIO")
-    (parsing, reading, biopython, bare), (_, ours, theirs, _) = race(
-        lambda: formats.read_alignment(runtime(), str(path), invariant=False, filtered=False),
-        lambda: read_alignment(path),
-        lambda: align_io.read(path, "fasta"),
-        path.read_bytes,
-    )
-    assert ours.sequences() == [str(record.seq) for record in theirs]
-    baseline, limit = ("Biopython", biopython), ("reading the bytes", bare)
-    note = f"{N_TAXA} × {N_SITES:,}"
-    yield Figure(f"FASTA to states, {layout}", parsing, baseline, limit, note)
-    yield Figure(f"read_alignment, {layout}", reading, baseline, limit, "also finds site patterns")
+def random_rows(n_taxa: int, n_sites: int, letters: str = "ACGT-") -> Iterator[tuple[str, str]]:
+    """Copies of one random sequence, each with 5% of its sites redrawn."""
+    rng, table = np.random.default_rng(0), np.frombuffer(letters.encode(), np.uint8)
+    ancestor = rng.choice(table, n_sites)
+    for taxon in range(n_taxa):
+        row = np.where(rng.random(n_sites) < 0.05, rng.choice(table, n_sites), ancestor)
+        yield f"taxon{taxon}", row.tobytes().decode()
 
 
 def bench_fasta() -> Iterator[Figure]:
+    align_io = peer("Bio.AlignIO")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "alignment.fasta"
-        for layout, line_length in [("60 a line", 60), ("unwrapped", N_SITES)]:
-            write_fasta(path, line_length)
-            yield from fasta_figures(path, layout)
+        for kind, n_taxa, n_sites, letters in [
+            ("DNA", 100, 200_000, "ACGT-"),
+            ("DNA", 10_000, 2000, "ACGT-"),
+            ("IUPAC", 100, 200_000, "ACGTRYN"),
+            ("protein", 100, 200_000, "ARNDCQEGHILKMFPSTWYV-"),
+        ]:
+            for layout, width in [("60 a line", 60), ("unwrapped", n_sites)]:
+                with path.open("w") as file:
+                    for name, row in random_rows(n_taxa, n_sites, letters):
+                        lines = (row[start : start + width] for start in range(0, n_sites, width))
+                        print(f">{name}", *lines, sep="\n", file=file)
+                (seconds, biopython), (ours, theirs) = race(
+                    lambda: read_alignment(path), lambda: align_io.read(path, "fasta")
+                )
+                assert ours.sequences() == [str(record.seq) for record in theirs]
+                size = f"{n_taxa:,} × {n_sites:,}"
+                yield Figure(
+                    f"FASTA, {kind}, {layout}", seconds, ("Biopython", biopython), note=size
+                )
+
+
+def write_sites(path: Path, scale: int) -> None:
+    names, rows = zip(*random_rows(100, 100_000 * scale), strict=True)
+    if path.suffix not in (".aln", ".sto"):
+        return write_alignment(Alignment(names, rows), path)
+    with path.open("w") as file:
+        file.write("CLUSTAL W\n" if path.suffix == ".aln" else "# STOCKHOLM 1.0\n")
+        for start in range(0, len(rows[0]), 60):
+            lines = (
+                f"{name:12}{row[start : start + 60]}" for name, row in zip(names, rows, strict=True)
+            )
+            print("", *lines, sep="\n", file=file)
+        file.write("//\n" * (path.suffix == ".sto"))
+
+
+def write_vcf(path: Path, n_snps: int, n_samples: int = 200) -> None:
+    """Ten SNPs a contig; the genotypes repeat after a thousand rows, beyond gzip's reach."""
+    calls = np.random.default_rng(0).choice(
+        ["0/0", "0/1", "1/1", "./."], (1000, n_samples), p=[0.7, 0.15, 0.1, 0.05]
+    )
+    rows = ["\t".join(row) for row in calls]
+    titles = "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT".split()  # noqa: SIM905
+    with gzip.open(path, "wt", 1) if path.suffix == ".gz" else path.open("w") as file:
+        print(*titles, *(f"sample{i}" for i in range(n_samples)), sep="\t", file=file)
+        for snp in range(n_snps):
+            file.write(f"contig{snp // 10}\t{snp}\t.\tA\tG\t.\tPASS\t.\tGT\t{rows[snp % 1000]}\n")
+
+
+def write_ladder(path: Path, scale: int) -> None:
+    n = 50_000 * scale
+    write_tree(Tree.from_newick("(" * n + "t" + "".join(f",t{i}:0.1)" for i in range(n))), path)
+
+
+def write_map(path: Path, scale: int) -> None:
+    path.write_text("".join(f"sample{i}\tspecies{i // 5}\n" for i in range(50_000 * scale)))
+
+
+def measure(reader: str, path: Path, rounds: int = 3) -> tuple[float, float, float]:
+    """The best seconds, and the megabytes of `MEASURE`."""
+    if sys.platform != "linux":
+        raise Skipped("peak memory is read from Linux's /proc")
+    words = [sys.executable, "-c", MEASURE, reader, str(path)]
+    runs = (tuple(map(float, subprocess.check_output(words).split())) for _ in range(rounds))
+    seconds, added, peak = min(runs)
+    return seconds, added * 1.024e-3, peak * 1.024e-3
+
+
+def bench_growth() -> Iterator[Figure]:
+    cases: list[tuple[str, str, Callable[[Path, int], None]]] = [
+        *((ending, "read_alignment", write_sites) for ending in ("fa", "phy", "nex", "aln", "sto")),
+        ("vcf", "read_alignment", lambda path, scale: write_vcf(path, 20_000 * scale)),
+        ("nwk", "read_tree", write_ladder),
+        ("tsv", "read_species", write_map),
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for ending, reader, write in cases:
+            path, costs = Path(folder) / f"data.{ending}", []
+            for scale in (1, 10):
+                write(path, scale)
+                costs.append(measure(reader, path))
+            (seconds, added, _), growth = costs[1], np.divide(costs[1], costs[0])
+            note = f"{added:.0f} MB; {growth[0]:.1f}x the time and {growth[1]:.1f}x the memory of a tenth"
+            yield Figure(
+                f"reading {path.stat().st_size / 1e6:.0f} MB of .{ending}", seconds, note=note
+            )
+            path.unlink()
+
+
+def bench_vcf() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("snps.vcf", "snps.vcf.gz"):
+            write_vcf(path := Path(folder) / name, 1_000_000)
+            seconds, _, peak = measure("read_alignment", path, rounds=1)
+            note = f"{path.stat().st_size / 1e6:.0f} MB file, {peak:.0f} MB for the whole process"
+            yield Figure(f"{name}, 200 × 1,000,000", seconds, note=note)

@@ -48,10 +48,9 @@ def test_the_seed_decides_the_output_and_threads_do_not(simulate):
     assert one != simulate("--sites 9000 --seed 1").stdout
 
 
-def test_spaces_in_names_become_underscores(simulate):
-    result = simulate(newick="('a b':1,'a c':1);")
-    assert result.stdout.split()[::2] == [">a_b", ">a_c"]
-    assert "underscores" in result.stderr
+def test_names_with_spaces_come_back(simulate):
+    simulate("-o out.fasta", "('a b':1,a_b:1);")
+    assert read_alignment("out.fasta").names == ("a b", "a_b")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +64,6 @@ def test_spaces_in_names_become_underscores(simulate):
         (f"--sites {10**16}", NEWICK, 1, "is available"),
         ("", "((a,b),c,d);", 1, "in.nwk: the tree has no branch lengths"),
         ("", "(a:1,b)r;", 1, "in.nwk: the edge ('r', 'b') has no length"),
-        ("", "('a b':1,a_b:1);", 1, "2 leaves would be 'a_b'"),
     ],
 )
 def test_a_failure_leaves_no_file(simulate, tmp_path, options, newick, status, message):

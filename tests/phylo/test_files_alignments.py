@@ -16,6 +16,8 @@ FASTA = "".join(f">{name}\n{row[:8]}\n{row[8:]}\n" for name, row in ROWS.items()
 MATRIX = "".join(f"{name}  {row}\n" for name, row in ROWS.items())
 PHYLIP = "3 12\n" + MATRIX
 BLOCK = "{name:12}{row}\n"
+COLUMNS = ["".join(column) for column in zip(*ROWS.values(), strict=True)]
+LABELS = f"taxlabels {' '.join(ROWS)}"
 DOTTED = "Vulpes_lag ACGTRC-TNAGG\nCanis ...AA.-.T..C\nCuon_2 T...A.G.TW.C\n"
 
 
@@ -97,6 +99,17 @@ DIALECTS = {
     "nexus with sets": nexus(
         MATRIX.replace("R", "{A G}").replace("W", "(A,T)").replace("N", "{ACGT}")
     ),
+    "nexus without labels": nexus(each("{a}\n{b}\n"), "nolabels;" + LABELS),
+    "nexus interleaved without labels": nexus(
+        each("{a}\n") + each("{b}\n"), "interleave labels=no;" + LABELS
+    ),
+    "nexus transposed": nexus("".join(f"c {c}\n" for c in COLUMNS), "transpose;" + LABELS),
+    "nexus transposed, bare and dotted": f"#NEXUS begin taxa; dimensions ntax=3; {LABELS}; end;"
+    "begin characters; dimensions nchar=12; format transpose nolabels matchchar=.;"
+    f"matrix {' '.join(c[0] + c[1:].replace(c[0], '.') for c in COLUMNS)}; end;",
+    "nexus mixed of bases": nexus(format="datatype=mixed(DNA:1-5, rna: 6-.) gap=-"),
+    "nexus standard of bases": nexus(format='datatype=standard symbols="A C G T"'),
+    "paml patterns": PHYLIP.replace("12", "12 P") + "\n1 1 1 1 1\n" + " 1.0" * 7,
     "nexus among other blocks": "#nexus\nfree text\nbegin taxa; dimensions ntax=3;\n"
     f"taxlabels {' '.join(ROWS)}; end;\nbegin characters; title 'a; b'; dimensions nchar=12;\n"
     f"matrix {MATRIX}; end;\nbegin paup; log file=Ann's.txt; endblock;",
@@ -137,6 +150,7 @@ def test_every_dialect_gives_the_same_alignment_however_it_is_saved(save, dialec
             ["it's [a]", "O'Hara-1|x"],
         ),
         (">a\nACGT\n>A\nACGA\n", ["a", "A"]),
+        (">a_b [name=a b]\nACGT\n>c [name=d e]\nACGA\n", ["a b", "c"]),
     ],
 )
 def test_names(save, text, names):
@@ -155,12 +169,38 @@ def test_wrapping_changes_nothing_at_any_simd_level(save, simd_level, rows, widt
     assert read_alignment(save(text)).sequences() == [row.upper() for row in rows]
 
 
+@given(st.lists(st.text("EFILPQefilpqACDKXBZ-", min_size=90, max_size=90), min_size=1, max_size=3))
+def test_protein_is_read_alike_at_any_simd_level(save, simd_level, rows):
+    text = "".join(f">{name}\n{'LE' * 20}{row[:50]}\n{row[50:]}\n" for name, row in enumerate(rows))
+    assert read_alignment(save(text)).sequences() == ["LE" * 20 + row.upper() for row in rows]
+
+
 def test_the_alphabet_comes_from_the_datatype_or_else_the_letters(save):
     protein = save(">a\nMKLVEQ-FIN*\n>b\nMKIVEZ?FUNP\n")
     assert rows_of(protein) == {"a": "MKLVEQ-FINX", "b": "MKIVEZXFXNP"}
     assert read_alignment(protein).alphabet == "protein"
     assert read_alignment(save(">a\nRYSWKMBDHV\n")).alphabet == "dna"
     assert read_alignment(save(nexus(format="datatype=protein"))).alphabet == "protein"
+
+
+def test_patterns_are_repeated_by_their_counts(save):
+    assert rows_of(save("2 3 P\na ACG\nb A.T\n\n2 0\n3\n")) == {"a": "AAGGG", "b": "AATTT"}
+    assert rows_of(save("1 6 P\ncodons ACGTTA\n1 2\n")) == {"codons": "ACGTTATTA"}
+    with pytest.warns(UserWarning, match="line 4: only the first data set"):
+        assert rows_of(save("1 2 P\na AC\n1 2\n" * 2)) == {"a": "ACC"}
+
+
+@pytest.mark.parametrize(
+    ("matrix", "layout"),
+    [("a 0{01}AC 1G(AG)\nb 21A. 0GT\n", ""), ("02 {01}1 AA C. 10 GG (AG)T", "transpose nolabels")],
+)
+def test_a_mixed_matrix_gives_its_dna_with_its_loci(save, matrix, layout):
+    types = f"datatype=mixed(standard:1-2 5,dna:3-4 6-7) matchchar=. {layout}; taxlabels a b"
+    sets = "begin sets; charset bones = 1-2; charset x = 3-5; charset y = 6-7; end;"
+    with pytest.warns(UserWarning, match="only the DNA .* not its 3 other sites"):
+        alignment = read_alignment(save(nexus(matrix, types, "ntax=2 nchar=7") + sets))
+    assert (alignment.names, alignment.sequences()) == (("a", "b"), ["ACGR", "ACGT"])
+    assert (alignment.loci, alignment.site_loci.tolist()) == (("x", "y"), [0, 0, 1, 1])
 
 
 def test_an_ambiguous_layout_is_refused_until_the_header_says_which(save):
@@ -224,7 +264,9 @@ REFUSALS = [
     (PHYLIP.replace("3 12", f"{10**18} {10**18}"), "header says"),
     (PHYLIP.replace("3 12", f"3 {10**30}"), "line 1, column 3: the header says"),
     (PHYLIP.replace("3 12", "0 12"), "line 1, column 1: the header says '0' taxa"),
-    (PHYLIP.replace("3 12", "3 12 P"), "option P"),
+    (PHYLIP.replace("3 12", "3 12 P") + "1 2", "2 counts follow the 12 site patterns"),
+    ("1 2 P\na AC\n0.25 0.75", "line 3, column 1: the count '0.25' is no whole number"),
+    ("1 2 P\na AC\n0 0", "count is 0"),
     (PHYLIP.replace("TAGC", "TAG"), "line 3: 'Canis' has 11 sites"),
     (INTERLEAVED.replace("TAGC", "TAG"), "line 3: 'Canis' has 11 sites"),
     (DIALECTS["phylip strict wrapped"].replace("TAGC", "TAG"), "line 4: 'Canis' has 11 sites"),
@@ -249,8 +291,13 @@ REFUSALS = [
     (nexus().replace("Canis", "'Canis"), "line 7, column 1: this quote is never closed"),
     (nexus()[:-12], "line 5: the command 'matrix' has no closing ';'.*cut off"),
     (nexus().replace(";\nend", "end"), "line 9: the matrix has no closing ';'"),
-    (nexus(format="datatype=mixed(standard:1-2,dna:3-12)"), "datatype 'mixed' is not supported"),
-    (nexus(format="transpose"), "transposed"),
+    (nexus(format="datatype=mixed(standard:1-2,restriction:3-12)"), "'mixed' is not supported"),
+    (nexus(format="datatype=mixed(standard:1-2,dna:4-12)"), "do not share out the sites 1 to 12"),
+    (nexus(format="datatype=mixed(standard:1-4,dna:4-12)"), "do not share out"),
+    (nexus(each("{row}\n"), "nolabels"), "does not name its 3 taxa, and taxlabels lists 0"),
+    (nexus("c AAA\n", "transpose;" + LABELS), "nchar says 12 sites, but the matrix has 1"),
+    (DIALECTS["nexus transposed"].replace("AAT", "AA"), "'row 1' has 2 taxa, but ntax says 3"),
+    (DIALECTS["nexus among other blocks"].replace("ntax=3", "ntax=4"), "ntax says 4 taxa"),
     ("#NEXUS\nbegin trees; tree t = (a,b); end;", "no DATA or CHARACTERS block"),
 ]
 

@@ -101,6 +101,7 @@ def test_a_faulty_tree_is_refused(path, text, message):
         "species\ttaxon\n" + table("{1}\t{0}\n"),
         "site,species_name,id,note\n" + table('x,{1},{0},"a, b"\n'),
         "sample,species,note\n" + table('{},{},"two\nlines"\n'),
+        '"sample" "species"\n' + table('"7" "{}" "{}"\n'),
         "fox:a1,a2\nwolf: b-1\nNA:01\n",
         sets("taxpartition s = fox: a1 A2, 'wolf': b-1, NA: 01"),
         sets("taxpartition s = fox:1-2, wolf:3, NA:4-.", DATA),
@@ -125,6 +126,19 @@ def test_every_dialect_gives_the_same_map_in_order(path, text):
 )
 def test_names_in_a_map_stay_text(path, text, expected):
     assert read(read_species, path, text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table("{}\t{}\n"),
+        table("{1},{0}\n"),
+        "id,species,name\n" + table("7,{1},{0}\n"),
+        "Locality;Museum no.;Species\n" + table("Oslo;{};{}\n"),
+    ],
+)
+def test_the_alignments_names_show_the_column_of_samples(path, text):
+    assert read(read_species, path, text, samples=["a1", "a2", "b-1", "fox"]) == MAP
 
 
 def test_a_partition_by_itself_takes_numbers_from_the_given_samples(path):

@@ -3,6 +3,8 @@
 import click
 
 from segre import __version__
+from segre.cli.compare import compare
+from segre.cli.convert import convert
 from segre.cli.info import info
 from segre.cli.patterns import patterns
 from segre.cli.quartets import quartets
@@ -27,6 +29,8 @@ def main() -> None:
     """
 
 
+main.add_command(compare)
+main.add_command(convert)
 main.add_command(info)
 main.add_command(patterns)
 main.add_command(quartets)

@@ -3,17 +3,16 @@
 import csv
 import io
 import os
-import secrets
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, cast
 
 import click
 
 from segre import InputError
+from segre._core.files import is_device, whole_file, writing_to
 from segre.phylo._folders import alignment_files
 
 
@@ -21,7 +20,7 @@ def refuse_overwriting(inputs: Iterable[str | None], outputs: Iterable[str | Non
     """No output may replace an input or another output."""
     taken = {os.path.realpath(file): "an input" for path in inputs for file in _files(path)}
     for path in outputs:
-        if path and path != "-" and not _is_device(Path(path)):
+        if path and path != "-" and not is_device(Path(path)):
             if use := taken.get(os.path.realpath(path)):
                 raise click.UsageError(f"{path} is already {use}; write to another file")
             taken[os.path.realpath(path)] = "an output"
@@ -42,47 +41,15 @@ def output(path: str | None) -> Iterator[TextIO]:
 
     Enter it before the work, so that a path that cannot be written costs no time.
     """
-    try:
-        with _standard_output() if path in (None, "-") else _file(Path(path)) as stream:
-            yield stream
-    except BrokenPipeError:
-        raise  # The reader has seen enough, and click leaves quietly.
-    except OSError as error:
-        where = "standard output" if path in (None, "-") else path
-        raise InputError(f"{where}: cannot write there: {error.strerror}") from None
-
-
-@contextmanager
-def _standard_output() -> Iterator[TextIO]:
+    if path is not None and path != "-":
+        with whole_file(path, "t") as stream:
+            yield cast(TextIO, stream)
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    yield sys.stdout
-    sys.stdout.flush()
-
-
-@contextmanager
-def _file(path: Path) -> Iterator[TextIO]:
-    if _is_device(path):
-        with path.open("a", encoding="utf-8", newline="") as stream:
-            yield stream
-        return
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".segre-{secrets.token_hex(6)}.part")
-    try:
-        with draft.open("x", encoding="utf-8", newline="") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _is_device(path: Path) -> bool:
-    """Pipes and the likes of /dev/stdout are written to, never replaced."""
-    return (path.parts[:2] == ("/", "dev") and "shm" not in path.parts) or path.is_fifo()
+    with writing_to("standard output"):
+        yield sys.stdout
+        sys.stdout.flush()
 
 
 def write_table(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,19 +1,16 @@
 """`segre simulate`."""
 
 import math
-from collections import Counter
 from typing import Any
 
 import click
 import numpy as np
 
-from segre import InputError
 from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import counted, output, refuse_overwriting
 from segre.discrete import MarkovModel, gamma_rates
-from segre.phylo import read_tree
-from segre.phylo.patterns import spell
+from segre.phylo import Alignment, read_tree, write_alignment
 
 # The options that each model needs, in the order of its constructor's arguments.
 _PARAMETERS = {
@@ -115,11 +112,10 @@ def simulate(
         tree = read_tree(options.opened(source))
         rates = None if gamma is None else gamma_rates(gamma[0])
         with concerning(options.shown(source)):
-            names = _fasta_names(tree.leaves)
             process = getattr(MarkovModel, model)(tree, *arguments, rates=rates)
-        for name, row in zip(names, process.sample(sites, seed), strict=True):
-            fasta.write(f">{name}\n{spell([row], 'dna')[0]}\n")
-        size = f"{counted(len(names), 'sequence')} of {counted(sites, 'site')}"
+        states = process.sample(sites, seed).astype(np.int8, copy=False)
+        write_alignment(Alignment._from_codes(tree.leaves, states, "dna"), fasta, format="fasta")
+        size = f"{counted(len(tree.leaves), 'sequence')} of {counted(sites, 'site')}"
         say(f"{size} under {model.upper()}{'+G' if gamma else ''}, seed {seed}")
 
 
@@ -140,14 +136,3 @@ def _arguments(model: str, parameters: dict[str, list[float] | None]) -> list[ob
         else:
             arguments += [numbers] if model == "gtr" else numbers
     return arguments
-
-
-def _fasta_names(leaves: tuple[str, ...]) -> list[str]:
-    """A FASTA name ends at the first space."""
-    names = ["_".join(leaf.split()) or "_" for leaf in leaves]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"{count} leaves would be {name!r} without spaces; rename one")
-    if tuple(names) != leaves:
-        say("Spaces in names are written as underscores.")
-    return names

@@ -19,12 +19,16 @@ def write_newick(
 ) -> str:
     """The text of a tree whose nodes are in preorder."""
 
+    def number(value: float) -> str:
+        # The shortest text that reads back exactly, where 17 digits would spell 0.1 with noise.
+        return repr(value).removesuffix(".0") if digits == 17 else f"{value:.{digits}g}"
+
     def label(node: int, inner: bool) -> str:
         name = _quoted(names[node] or "", inner)
-        length = "" if math.isnan(lengths[node]) else f":{lengths[node]:.{digits}g}"
+        length = "" if math.isnan(lengths[node]) else f":{number(lengths[node])}"
         if math.isnan(support[node]):
             return name + length
-        value = f"{support[node]:.{digits}g}"
+        value = number(support[node])
         return f"{name}{length}[{value}]" if name else value + length
 
     parts = []

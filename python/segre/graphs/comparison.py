@@ -32,7 +32,7 @@ def robinson_foulds(a: Tree, b: Tree, *, normalize: bool = False, prune: bool = 
     >>> robinson_foulds(a, b), robinson_foulds(a, b, normalize=True)
     (2, 0.5)
     """
-    splits = _Splits(_as_trees([a, b]), prune)
+    splits = _Splits(as_trees([a, b]), prune)
     first, second = (set(splits.inner(numbers).tolist()) for numbers in splits.numbers)
     differing = len(first ^ second)
     return differing / max(len(first) + len(second), 1) if normalize else differing
@@ -44,7 +44,7 @@ def robinson_foulds_matrix(
     """`robinson_foulds` between every two trees. `prune` keeps the leaves that all share."""
     from scipy.sparse import csr_array  # Slow to import.
 
-    listed = _as_trees(trees)
+    listed = as_trees(trees)
     what = f"a table of the distances between {len(listed)} trees"
     require_memory(8 * len(listed) ** 2, what, "compare each with one tree, or give fewer")
     splits = _Splits(listed, prune)
@@ -73,7 +73,7 @@ def with_support(tree: Tree, trees: Iterable[Tree], *, prune: bool = False) -> T
     >>> with_support(Tree.from_newick("((a,b),c,(d,e));"), replicates).to_newick()
     '((a,b)0.5,c,(d,e)1);'
     """
-    splits = _Splits(_as_trees([tree]), prune=False)
+    splits = _Splits(as_trees([tree]), prune=False)
     # The last entry takes the edges whose split is not in `tree`.
     counts, n_trees = np.zeros(len(splits.table) + 1), 0
     for n_trees, other in enumerate(_iterable(trees), 1):
@@ -101,7 +101,7 @@ def consensus(trees: Iterable[Tree], *, threshold: float = 0.5, prune: bool = Fa
     """
     if not (isinstance(threshold, Real) and 0.5 <= threshold <= 1):
         raise InputError(f"threshold is {threshold!r}; give a share from 0.5 to 1")
-    listed = _as_trees(trees)
+    listed = as_trees(trees)
     splits = _Splits(listed, prune)
     n_leaves, n_splits = len(splits.leaves), len(splits.table)
     # The last entry takes the edges that split nothing.
@@ -181,7 +181,7 @@ def _as_tree(tree: object) -> Tree:
     return tree
 
 
-def _as_trees(trees: Iterable[Tree]) -> list[Tree]:
+def as_trees(trees: Iterable[Tree]) -> list[Tree]:
     if not (listed := list(map(_as_tree, _iterable(trees)))):
         raise InputError("trees is empty; give at least one")
     return listed

@@ -200,6 +200,10 @@ class Tree(FrozenArrays):
             raise InputError(f"the outgroup holds {held} leaf; give some of the leaves, not all")
         return chosen
 
+    def _is_rooted(self) -> bool:
+        """By custom, an unrooted tree is stored with three branches or more at its base."""
+        return bool(np.count_nonzero(self.parents == 0) < 3)
+
     def _leaf_mask(self) -> NDArray[np.bool]:
         """In preorder, an inner node is followed by its first child."""
         return np.append(self.parents[1:] != np.arange(len(self.parents) - 1), True)

@@ -11,6 +11,7 @@ from segre.phylo.loci import join_alignments, one_snp_per_locus
 from segre.phylo.patterns import Flattening, PatternCounts
 from segre.phylo.quartets import QuartetScores, quartet_scores
 from segre.phylo.splits import WindowScores, split_scores, subflattening, window_split_scores
+from segre.phylo.writing import write_alignment, write_tree, write_trees
 
 __all__ = [
     "Alignment",
@@ -41,4 +42,7 @@ __all__ = [
     "subflattening",
     "window_split_scores",
     "with_support",
+    "write_alignment",
+    "write_tree",
+    "write_trees",
 ]

@@ -15,6 +15,7 @@ ENDINGS = {
     "stockholm": "sto stk sth stockholm",
     "vcf": "vcf",
 }
+TREE_ENDINGS = "nwk newick nw tre tree trees treefile contree ufboot nhx"
 _FORMATS = {f".{ending}": name for name, listed in ENDINGS.items() for ending in listed.split()}
 
 
@@ -25,6 +26,10 @@ def unpacked_name(path: str | os.PathLike[str]) -> Path:
 
 def format_by_ending(path: str | os.PathLike[str]) -> str | None:
     return _FORMATS.get(unpacked_name(path).suffix.lower())
+
+
+def has_tree_ending(path: str | os.PathLike[str]) -> bool:
+    return unpacked_name(path).suffix.lower()[1:] in TREE_ENDINGS.split()
 
 
 def alignment_files(folder: str) -> tuple[list[str], list[str]]:

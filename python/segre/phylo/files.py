@@ -126,9 +126,8 @@ def _opened(file: Any) -> _Opened:
             return chunk.encode(errors="surrogatepass") if isinstance(chunk, str) else chunk
 
         name = getattr(file, "name", None)
-        return name if name and isinstance(
-            name, str
-        ) and name.isprintable() else "<stream>", next_bytes
+        is_shown = name and isinstance(name, str) and name.isprintable()
+        return str(name) if is_shown else "<stream>", next_bytes
     try:
         return os.fsdecode(file)
     except TypeError:

@@ -91,7 +91,8 @@ impl<'s> Rows<'s> {
     fn encode(self) -> Result<Alignment> {
         // Two sequences of one name, as cutting names short makes, join into a row twice as long.
         let shortest = self.rows.iter().map(|row| row.n_sites).min().unwrap_or(0).max(1);
-        let is_multiple = |row: &Row| row.n_sites > shortest && row.n_sites % shortest == 0;
+        let is_multiple =
+            |row: &Row| row.n_sites > shortest && row.n_sites.is_multiple_of(shortest);
         let long: Vec<_> = (0..self.rows.len()).filter(|&i| is_multiple(&self.rows[i])).collect();
         if let Some(name) = long.first().and_then(|&row| self.repeats[row])
             && 2 * long.len() <= self.rows.len()

@@ -1,7 +1,7 @@
 //! The bytes of a file or stream, unpacked, to be read piece by piece or all at once.
 
 use std::fs::File;
-use std::io::{self, Cursor, ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use segre_runtime::{Context, Error, Result, Table, human_bytes};
@@ -17,8 +17,8 @@ const CHUNK: usize = 4 << 20;
 pub struct Input<'a> {
     pub(crate) name: String,
     pub(crate) ctx: &'a Context<'a>,
-    /// The size, if this is a plain file.
-    pub(crate) size: Option<usize>,
+    /// If this is a plain file: its size, and a handle that shares the reader's position.
+    plain: Option<(usize, File)>,
     head: Cursor<Vec<u8>>,
     rest: Box<dyn Read + 'a>,
     packed: bool,
@@ -40,22 +40,22 @@ impl<'a> Input<'a> {
         if metadata.is_dir() {
             return Err(failed(ErrorKind::IsADirectory.into()));
         }
-        let mut input = Self::new(&name, file, ctx)?;
+        let mut input = Self::new(&name, file.try_clone().map_err(failed)?, ctx)?;
         if metadata.is_file() && !input.packed {
-            input.size = usize::try_from(metadata.len()).ok();
+            input.plain = usize::try_from(metadata.len()).ok().map(|size| (size, file));
         }
         Ok(input)
     }
 
     pub fn new(name: &str, reader: impl Read + 'a, ctx: &'a Context<'a>) -> Result<Self> {
         let (name, head, rest) = (one_line(name), Cursor::default(), Box::new(reader));
-        let input = Self { name, ctx, size: None, head, rest, packed: false }.with_head()?;
+        let input = Self { name, ctx, plain: None, head, rest, packed: false }.with_head()?;
         if !input.head().starts_with(&gzip::MAGIC) {
             return Ok(input);
         }
         let name = input.name.clone();
         let rest = Box::new(Unpacker::new(input));
-        Self { name, ctx, size: None, head: Cursor::default(), rest, packed: true }.with_head()
+        Self { name, ctx, plain: None, head: Cursor::default(), rest, packed: true }.with_head()
     }
 
     fn with_head(mut self) -> Result<Self> {
@@ -69,6 +69,25 @@ impl<'a> Input<'a> {
         self.head.get_ref()
     }
 
+    /// The size, if this is a plain file.
+    pub(crate) fn size(&self) -> Option<usize> {
+        self.plain.as_ref().map(|&(size, _)| size)
+    }
+
+    /// Try `read` on a plain file, given its size. If that gives nothing, no byte is used up.
+    pub(crate) fn attempt<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self, usize) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let Some((size, mut file)) = self.plain.take() else { return Ok(None) };
+        let start = file.stream_position().map_err(unwrapped)?;
+        let outcome = read(self, size)?;
+        file.seek(SeekFrom::Start(start)).map_err(unwrapped)?;
+        self.head.set_position(0);
+        self.plain = Some((size, file));
+        Ok(outcome)
+    }
+
     /// Parse the whole text; the second result tells what it holds that was not read.
     pub fn parse<T>(mut self, read: impl FnOnce(&Source) -> Result<T>) -> Result<(T, Vec<String>)> {
         let text = self.load()?;
@@ -80,7 +99,7 @@ impl<'a> Input<'a> {
     fn load(&mut self) -> Result<Table<u8>> {
         let (mut text, mut length) = (Table::default(), 0);
         // One spare byte lets the end of a plain file show without growing again.
-        let first = self.size.unwrap_or(self.head().len()).saturating_add(1);
+        let first = self.size().unwrap_or(self.head().len()).saturating_add(1);
         loop {
             if length == text.len() {
                 let what = format!("{}: its text", self.name);

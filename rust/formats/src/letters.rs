@@ -3,9 +3,9 @@
 use segre_phylo::{Alphabet, GAP, MISSING};
 use segre_runtime::{Error, Result, SimdLevel, Table};
 
-use crate::bases::{LANES, base_code, encode_bases};
-use crate::matrix::{Piece, Row};
+use crate::matrix::{Piece, Row, transpose};
 use crate::source::{SHRINK, Source, shown};
+use crate::vectors::{self, Bases, LANES, Letters, base_code};
 
 // Entries of a table that are not codes. Every code is greater.
 pub(crate) const INVALID: i8 = i8::MIN;
@@ -15,6 +15,8 @@ const DOT: i8 = i8::MIN + 2;
 
 /// Letters encoded at a time, which stay in the cache for the search for dots.
 const CHUNK: usize = 1 << 14;
+
+pub(crate) const ONLY_PROTEIN: [u8; 9] = *b"EFIJLOPQZ";
 
 /// What a format or a file's header says about its letters.
 #[derive(Default)]
@@ -39,12 +41,13 @@ pub(crate) fn count_sites(text: &str, numbered: bool) -> usize {
     text.as_bytes().chunks(224).map(|chunk| usize::from(in_chunk(chunk))).sum()
 }
 
-/// Encode rows of `width` sites each.
+/// Encode rows of `width` sites each. If they are `transposed`, each becomes a column.
 pub(crate) fn encode(
     source: &Source,
     rows: &[Row],
     width: usize,
     dialect: &Dialect,
+    transposed: bool,
 ) -> Result<(Alphabet, Table<i8>)> {
     let what = source.about("the alignment");
     let mut codes = source.ctx.budget().table(rows.len() * width, &what, SHRINK)?;
@@ -55,8 +58,20 @@ pub(crate) fn encode(
         }
         Ok(has_dots)
     })?;
+    if transposed {
+        let mut turned = source.ctx.budget().table(codes.len(), &what, SHRINK)?;
+        transpose(source.ctx, &codes, width, &mut turned, 0)?;
+        codes = turned;
+    }
     if has_dots {
-        resolve_dots(source, &rows[0], &mut codes, dialect)?;
+        let n_sites = if transposed { rows.len() } else { width };
+        resolve_dots(&mut codes, n_sites, dialect).map_err(|symbol| {
+            let name = &rows[0].name;
+            let first =
+                if transposed { "taxon".into() } else { format!("row, {},", shown(&name.text)) };
+            let cause = format!("'{symbol}' copies the first {first} which itself has one");
+            source.error_on(name.place, format!("{cause}; write gaps as '-'"))
+        })?;
     }
     Ok((alphabet, codes))
 }
@@ -98,20 +113,21 @@ fn is_protein(source: &Source, rows: &[Row]) -> Result<bool> {
         }
     }
     let count = |letters: &[u8]| letters.iter().map(|&l| counts[usize::from(l)]).sum::<u64>();
-    let (bases, only_protein) = (count(b"ACGTU"), count(b"EFIJLOPQZ"));
+    let (bases, only_protein) = (count(b"ACGTU"), count(&ONLY_PROTEIN));
     let all = bases + only_protein + count(b"BDHKMRSVWY");
     Ok(20 * only_protein > all && 4 * bases < 3 * all)
 }
 
-struct Encoder {
-    alphabet: Alphabet,
+pub(crate) struct Encoder {
+    pub alphabet: Alphabet,
     codes: [i8; 256],
     /// Agrees with [`base_code`], so vectors may do its work.
     plain_bases: bool,
+    letters: Letters,
 }
 
 impl Encoder {
-    fn new(alphabet: Alphabet, dialect: &Dialect) -> Self {
+    pub fn new(alphabet: Alphabet, dialect: &Dialect) -> Self {
         let plain = |byte: u8| match byte {
             b' ' | b'\t'..=b'\r' => BLANK,
             b'0'..=b'9' if dialect.numbered => BLANK,
@@ -121,7 +137,8 @@ impl Encoder {
             _ => alphabet.code(byte).unwrap_or(INVALID),
         };
         let codes = std::array::from_fn(|byte| plain(byte as u8));
-        let mut encoder = Self { alphabet, codes, plain_bases: false };
+        let mut encoder =
+            Self { alphabet, codes, plain_bases: false, letters: Letters::new(&codes) };
         for (symbol, letters) in &dialect.aliases {
             encoder.define(*symbol, encoder.union(letters).unwrap_or(INVALID));
         }
@@ -131,6 +148,7 @@ impl Encoder {
         let agrees =
             |byte: u8| [INVALID, encoder.codes[usize::from(byte)]].contains(&base_code(byte));
         encoder.plain_bases = (0..=u8::MAX).all(agrees);
+        encoder.letters = Letters::new(&encoder.codes);
         encoder
     }
 
@@ -176,8 +194,10 @@ impl Encoder {
             while !text.is_empty() {
                 source.pass_bytes(text.len().min(CHUNK))?;
                 let (chunk, rest) = (&text.as_bytes()[..text.len().min(CHUNK)], &mut out[filled..]);
-                let written = self.encode_letters(source.ctx.simd(), chunk, rest);
-                let written = written.map_err(|at| self.stray(source, row, &text[at..]))?;
+                let (read, written) = self.encode(source.ctx.simd(), chunk, rest);
+                if read < chunk.len() {
+                    return Err(self.stray(source, row, &text[read..]));
+                }
                 least = rest[..written].iter().fold(least, |least, &code| least.min(code));
                 filled += written;
                 // Only ASCII is valid, so the chunk ended between characters.
@@ -187,24 +207,26 @@ impl Encoder {
         Ok(least == DOT)
     }
 
-    /// The number of codes written, or the index of a bad letter.
-    fn encode_letters(
-        &self,
-        simd: SimdLevel,
-        text: &[u8],
-        out: &mut [i8],
-    ) -> std::result::Result<usize, usize> {
+    /// Encode up to the first bad letter. Returns the numbers of bytes read and of codes written.
+    pub fn encode(&self, simd: SimdLevel, text: &[u8], out: &mut [i8]) -> (usize, usize) {
         let (mut at, mut filled) = (0, 0);
         while at < text.len() {
             if self.plain_bases {
-                let (read, written) = encode_bases(simd, &text[at..], &mut out[filled..]);
+                let (read, written) = vectors::encode(simd, Bases, &text[at..], &mut out[filled..]);
+                (at, filled) = (at + read, filled + written);
+            }
+            if text.len() - at >= LANES
+                && (text[at].is_ascii_alphabetic() || b"-?".contains(&text[at]))
+            {
+                let (read, written) =
+                    vectors::encode(simd, self.letters, &text[at..], &mut out[filled..]);
                 (at, filled) = (at + read, filled + written);
             }
             // Whatever stopped the vectors is likely to recur, so stay with the table a while.
             let stretch = &text[at..text.len().min(at + 4 * LANES)];
             for (offset, &byte) in stretch.iter().enumerate() {
                 match self.codes[usize::from(byte)] {
-                    INVALID => return Err(at + offset),
+                    INVALID => return (at + offset, filled),
                     BLANK => {}
                     code => {
                         out[filled] = code;
@@ -214,7 +236,7 @@ impl Encoder {
             }
             at += stretch.len();
         }
-        Ok(filled)
+        (at, filled)
     }
 
     fn stray(&self, source: &Source, row: &Row, place: &str) -> Error {
@@ -228,21 +250,18 @@ impl Encoder {
 
 /// Where no header defines it, a dot is a gap to some programs and the first row's letter to
 /// others. The latter never repeat that letter, and put no dot in the first row.
+///
+/// The error is a header's symbol that stands in the first row.
 fn resolve_dots(
-    source: &Source,
-    first_row: &Row,
     codes: &mut [i8],
+    width: usize,
     dialect: &Dialect,
-) -> Result<()> {
-    let (first, others) = codes.split_at_mut(first_row.n_sites);
+) -> std::result::Result<(), char> {
+    let (first, others) = codes.split_at_mut(width);
     let repeats =
         |row: &[i8]| row.iter().zip(&*first).any(|(code, above)| *code >= 0 && code == above);
     match (dialect.match_symbol, first.contains(&DOT)) {
-        (Some(symbol), true) => {
-            let (name, symbol) = (shown(&first_row.name.text), char::from(symbol));
-            let cause = format!("'{symbol}' copies the first row, but that row, {name}, has one");
-            Err(source.error_on(first_row.name.place, format!("{cause}; write gaps as '-'")))
-        }
+        (Some(symbol), true) => Err(symbol.into()),
         (None, dotted) if dotted || others.chunks_exact(first.len()).any(repeats) => {
             codes.iter_mut().for_each(|code| *code = if *code == DOT { GAP } else { *code });
             Ok(())

@@ -3,9 +3,8 @@
 //! An [`Input`] becomes a [`Source`], whose parsers work on slices of its text, so that any slice
 //! can name its own line and column. To add an alignment format, recognise it in `format` and write
 //! a parser that says where each row's letters lie; `matrix` checks the rows and `letters` encodes
-//! them. VCF is streamed instead.
+//! them. VCF and tidy FASTA files are streamed instead.
 
-mod bases;
 mod blocks;
 mod fasta;
 mod forest;
@@ -22,6 +21,7 @@ mod scanner;
 mod source;
 mod species;
 mod vcf;
+mod vectors;
 
 use segre_runtime::Result;
 
@@ -35,11 +35,17 @@ pub use species::SpeciesMap;
 pub use vcf::KeptRows;
 
 /// The alignment and its format, and what the file holds that was not read.
-pub fn read_alignment(input: Input, kept: KeptRows) -> Result<((Alignment, Format), Vec<String>)> {
+pub fn read_alignment(
+    mut input: Input,
+    kept: KeptRows,
+) -> Result<((Alignment, Format), Vec<String>)> {
     const WANTED: &str =
         "give an alignment in FASTA, PHYLIP, NEXUS, Clustal, Stockholm or VCF format";
     if Format::of_head(&input) == Some(Format::Vcf) {
         return Ok(((vcf::read(input, kept)?, Format::Vcf), Vec::new()));
+    }
+    if let Some(alignment) = fasta::read_plain(&mut input)? {
+        return Ok(((alignment, Format::Fasta), Vec::new()));
     }
     let name = input.name.clone();
     input.parse(|source| {
@@ -75,13 +81,14 @@ pub fn read_newick(source: &Source) -> Result<Forest> {
     newick::read_all(source, source.text(), 1)
 }
 
-/// `samples` are what taxon numbers refer to in a NEXUS file that lists no taxa itself.
+/// `samples` show which column of a table is theirs, and are what taxon numbers refer to in a NEXUS
+/// file that lists no taxa itself.
 pub fn read_species(source: &Source, samples: &[String]) -> Result<SpeciesMap> {
     let (format, text) = Format::recognise(source)?;
     match format {
         Format::Nexus => nexus::read_species(source, text, samples),
         // A table of numbered samples and species begins as PHYLIP does.
-        Format::Unknown | Format::Phylip => species::read_table(source),
+        Format::Unknown | Format::Phylip => species::read_table(source, samples),
         _ => {
             let wanted = "give a table of samples and species, or a NEXUS taxpartition";
             Err(format.unwanted(source, text, wanted))

@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 
 use segre_phylo::Alphabet;
-use segre_runtime::{Error, Result, Table};
+use segre_runtime::{Context, Error, Result, Table};
 
 use crate::letters::{self, Dialect};
 use crate::loci::Loci;
 use crate::scanner::Word;
 use crate::source::{Source, shown};
+
+pub(crate) const MOST_SITES: usize = i32::MAX as usize;
+/// Columns turned at a time: a cache line of each row.
+const TILE: usize = 64;
 
 pub struct Alignment {
     pub names: Vec<String>,
@@ -28,6 +32,25 @@ impl Alignment {
     pub fn n_sites(&self) -> usize {
         self.codes.len() / self.names.len()
     }
+}
+
+/// Copy `columns`, each of `height` codes, into `rows` from the site `start` on.
+pub(crate) fn transpose(
+    ctx: &Context,
+    columns: &[i8],
+    height: usize,
+    rows: &mut [i8],
+    start: usize,
+) -> Result<()> {
+    let width = rows.len() / height;
+    for (tile, site) in columns.chunks(TILE * height).zip((start..).step_by(TILE)) {
+        ctx.check()?;
+        for (taxon, row) in rows.chunks_exact_mut(width).enumerate() {
+            let columns = tile.chunks_exact(height);
+            row[site..].iter_mut().zip(columns).for_each(|(to, from)| *to = from[taxon]);
+        }
+    }
+    Ok(())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +83,29 @@ impl<'s> Row<'s> {
         self.push(Piece::Letters(letters), letters::count_sites(letters, false));
     }
 
+    /// Keep the sites that are `kept`, which has an entry for each.
+    pub fn retain(&mut self, source: &Source, kept: &[bool]) -> Result<()> {
+        let mut kept = kept.iter().copied();
+        self.n_sites = 0;
+        for piece in std::mem::take(&mut self.pieces) {
+            let Piece::Letters(text) = piece else {
+                self.push(piece, usize::from(kept.next() == Some(true)));
+                continue;
+            };
+            let mut start = None;
+            for (at, _) in text.char_indices().filter(|&(_, c)| c > ' ') {
+                if kept.next() == Some(true) {
+                    start.get_or_insert(at);
+                } else if let Some(start) = start.take() {
+                    source.keep_item()?;
+                    self.push_letters(&text[start..at]);
+                }
+            }
+            self.push_letters(&text[start.unwrap_or(text.len())..]);
+        }
+        Ok(())
+    }
+
     /// Whether `n_sites` more would bring the row nearer to `width`. A faulty row is ended by this
     /// rule too, so that its message has the length that the user sees.
     pub fn has_room(&self, n_sites: usize, width: usize) -> bool {
@@ -74,6 +120,8 @@ pub(crate) struct Declared {
     pub n_sites: usize,
     /// What makes the claims, for messages: of the taxa, and of the sites.
     pub by: [&'static str; 2],
+    /// The rows are sites, and their letters are the taxa's.
+    pub transposed: bool,
 }
 
 pub(crate) struct Matrix<'s> {
@@ -141,13 +189,15 @@ impl<'s> Matrix<'s> {
             letters::check(source, &self.rows, dialect)?;
         }
         self.check(source)?;
-        let (alphabet, codes) = letters::encode(source, &self.rows, self.width(), dialect)?;
+        let (alphabet, codes) = letters::encode(source, &self.rows, self.width(), dialect, false)?;
         let names = self.rows.iter().map(|row| row.name.text.to_string()).collect();
         Ok(Alignment::new(names, alphabet, codes))
     }
 
     fn wrong_size(&self, source: &Source, width: usize) -> Error {
         let [taxa_by, sites_by] = self.declared.map_or([""; 2], |declared| declared.by);
+        let transposed = self.declared.is_some_and(|declared| declared.transposed);
+        let (rows, cells) = if transposed { ("sites", "taxa") } else { ("taxa", "sites") };
         let Some(last) = self.rows.last() else {
             return source
                 .error("there are no sequences of DNA or protein letters; is the file cut off?");
@@ -155,7 +205,7 @@ impl<'s> Matrix<'s> {
         let Some(index) = self.rows.iter().position(|row| row.n_sites != width || width == 0)
         else {
             let (claimed, found) = (self.n_taxa(), self.rows.len());
-            let cause = format!("{taxa_by} says {claimed} taxa, but the matrix has {found}");
+            let cause = format!("{taxa_by} says {claimed} {rows}, but the matrix has {found}");
             let or_else = if found < claimed { ", or the file is cut off" } else { "" };
             return source.error_on(last.name.place, format!("{cause}; correct it{or_else}"));
         };
@@ -173,7 +223,7 @@ impl<'s> Matrix<'s> {
             Some(_) => "correct whichever is wrong",
             None => "align the sequences first",
         };
-        let cause = format!("{} has {n_sites} sites{expected}", shown(&name.text));
+        let cause = format!("{} has {n_sites} {cells}{expected}", shown(&name.text));
         source.error_on(name.place, format!("{cause}; {remedy}"))
     }
 }

@@ -60,7 +60,8 @@ struct Record<'s> {
     cells: Vec<String>,
 }
 
-pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
+/// `samples` are the alignment's names, if they are known.
+pub(crate) fn read_table<'s>(source: &'s Source<'s>, samples: &[String]) -> Result<SpeciesMap> {
     // Excel reads a first line such as "sep=;" as naming the separator.
     let is_note = |line: &str| line.trim_start().starts_with('#') || line.starts_with("sep=");
     let rows = lines(source.text()).filter(|line| !is_note(line));
@@ -77,6 +78,11 @@ pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
     let mut records = Vec::new();
     for line in rows {
         source.keep_item()?;
+        // A cell takes far more memory than its separator.
+        line.bytes()
+            .filter(|&byte| byte == separator)
+            .step_by(4)
+            .try_for_each(|_| source.keep_item())?;
         records.push(Record::parse(line, separator));
     }
     records.retain(|record| !record.cells.is_empty());
@@ -87,9 +93,20 @@ pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
     // Only titles, which fill one cell, may stand above a header.
     let is_wide = |record: &Record| record.cells.len() > 1;
     let first_wide = records.iter().position(is_wide).unwrap_or(0);
-    let header = records.get(first_wide).and_then(Record::titled_columns);
+    drop_row_numbers(&mut records[first_wide..]);
+    let found = samples_in_columns(&records, samples);
+    let n_found = |column: usize| found.get(column).copied().unwrap_or(0);
+    let header = records.get(first_wide).and_then(|first| {
+        let (titled, species) = first.titled_columns()?;
+        let fullest =
+            (0..first.cells.len()).filter(|&c| c != species).max_by_key(|&c| n_found(c))?;
+        let is_better = n_found(fullest) > titled.map_or(0, n_found)
+            && (titled.is_some() || !samples.contains(&first.cells[fullest]));
+        Some((if is_better { fullest } else { titled? }, species))
+    });
     let ((sample, species), n_columns, body) = match header {
         Some(columns) => (columns, records[first_wide].cells.len(), &records[first_wide + 1..]),
+        None if n_found(1) > n_found(0) => ((1, 0), 2, &records[..]),
         None => ((0, 1), 2, &records[..]),
     };
     // Stacks' population maps have a third column, of groups.
@@ -115,6 +132,27 @@ pub(crate) fn read_table<'s>(source: &'s Source<'s>) -> Result<SpeciesMap> {
         return Err(source.error_on(record.line, format!("{} {fault}", shown(record.line.trim()))));
     }
     map.finish()
+}
+
+/// R's `write.table` numbers the rows in a first column that has no title.
+fn drop_row_numbers(records: &mut [Record]) {
+    let [header, body @ ..] = records else { return };
+    let is_numbered = |record: &Record| {
+        record.cells.len() == header.cells.len() + 1 && record.cells[0].parse::<u64>().is_ok()
+    };
+    if header.cells.len() > 1 && body.iter().all(is_numbered) {
+        body.iter_mut().for_each(|record| drop(record.cells.remove(0)));
+    }
+}
+
+/// How many of `samples` each column holds.
+fn samples_in_columns(records: &[Record], samples: &[String]) -> Vec<usize> {
+    let (samples, mut seen): (HashSet<_>, _) = (samples.iter().collect(), HashSet::new());
+    let mut counts = vec![0; records.iter().map(|record| record.cells.len()).max().unwrap_or(0)];
+    for (column, cell) in records.iter().flat_map(|record| record.cells.iter().enumerate()) {
+        counts[column] += usize::from(samples.contains(cell) && seen.insert((column, cell)));
+    }
+    counts
 }
 
 /// Join the lines that a quoted cell spans, as a spreadsheet's notes may.
@@ -169,8 +207,8 @@ impl<'s> Record<'s> {
         Self { line, cells }
     }
 
-    /// The columns of samples and of species, if this is a header.
-    fn titled_columns(&self) -> Option<(usize, usize)> {
+    /// The columns that are titled as samples and as species, if one is as species.
+    fn titled_columns(&self) -> Option<(Option<usize>, usize)> {
         let plain = |cell: &String| cell.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
         let cells: Vec<_> = self.cells.iter().map(plain).collect();
         let find = |titles: &str, taken: Option<usize>| {
@@ -182,7 +220,7 @@ impl<'s> Record<'s> {
             })
         };
         let species = find(SPECIES_TITLES, None)?;
-        Some((find(SAMPLE_TITLES, Some(species))?, species))
+        Some((find(SAMPLE_TITLES, Some(species)), species))
     }
 }
 

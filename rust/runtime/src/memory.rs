@@ -12,7 +12,7 @@ const ALWAYS_AFFORDABLE: f64 = (32u64 << 20) as f64;
 /// touched, so every size that input controls is checked here first.
 #[derive(Debug, Clone, Copy, Default)]
 pub enum Budget {
-    /// Whatever the system, or this process's control group, has free at the time.
+    /// Whatever the system, this process's control group and its `ulimit -v` leave at the time.
     #[default]
     Available,
     Bytes(u64),
@@ -66,7 +66,25 @@ fn available_bytes() -> u64 {
     system.refresh_memory();
     // A group's "free" figure counts reclaimable page cache as used; its resident size does not.
     let in_group = system.cgroup_limits().map(|group| group.total_memory.saturating_sub(group.rss));
-    system.available_memory().min(in_group.unwrap_or(u64::MAX))
+    let caps = [in_group, free_address_space(&mut system)];
+    caps.into_iter().flatten().fold(system.available_memory(), u64::min)
+}
+
+/// Batch systems often cap a job by its address space.
+#[cfg(target_os = "linux")]
+fn free_address_space(system: &mut System) -> Option<u64> {
+    use rustix::process::{Resource, getrlimit};
+    use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
+
+    let (limit, pid) = (getrlimit(Resource::As).current?, sysinfo::get_current_pid().ok()?);
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    Some(limit.saturating_sub(system.process(pid)?.virtual_memory()))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn free_address_space(_: &mut System) -> Option<u64> {
+    None
 }
 
 /// A size as people read it, such as "1.5 GB".

@@ -1,14 +1,13 @@
 //! The matrix of a DATA or CHARACTERS block.
 
-use std::collections::HashMap;
-
 use segre_runtime::Result;
 
+use super::rows::matrix;
 use super::settings::Settings;
 use super::{Block, Command, blocks, charsets, commands};
-use crate::matrix::{Alignment, Declared, Matrix, Piece, Row};
-use crate::scanner::Scanner;
-use crate::source::{Source, is_line_end, shown};
+use crate::letters;
+use crate::matrix::Alignment;
+use crate::source::{Source, shown};
 
 /// The first matrix of DNA or protein.
 pub(crate) fn read_alignment<'s>(source: &'s Source<'s>, text: &'s str) -> Result<Alignment> {
@@ -28,12 +27,10 @@ pub(crate) fn read_alignment<'s>(source: &'s Source<'s>, text: &'s str) -> Resul
         let remedy = "export the DNA or the protein characters by themselves";
         return Err(source.error_at(datatype.place, format!("{cause}; {remedy}")));
     }
-    let mut alignment = matrix(settings, command)?.encode(source, &settings.dialect()?)?;
+    let alignment = encode(&blocks, settings, command)?;
     if found.len() > 1 {
         let read = format!("only this matrix of the file's {} was read", found.len());
         source.warn_on(command.name.place, format!("{read}; to use another, give it its own file"));
-    } else {
-        alignment.loci = charsets::loci(source, &blocks, alignment.n_sites())?;
     }
     // PAUP* and MrBayes obey these, so their users would otherwise get a tree of other data.
     let exclusions = ["delete", "eliminate", "exclude"].map(|name| commands(&blocks, name).next());
@@ -56,125 +53,69 @@ pub(super) fn matrices<'b, 's>(
     of_characters.filter_map(|block| Some((block, block.command("matrix")?)))
 }
 
-/// The rows in the declared layout, or in the other if that suits them better: the word
-/// "interleave" is often forgotten.
-pub(super) fn matrix<'s>(settings: &Settings<'s>, command: &Command<'s>) -> Result<Matrix<'s>> {
-    settings.check_layout()?;
-    let Some(n_sites) = settings.count("nchar")? else {
-        let message = "the matrix has no length; put 'dimensions nchar=...;' before it";
-        return Err(command.body.source.error_on(command.name.place, message));
+/// The number of taxa, if the file gives one list of them.
+fn n_listed<'s>(source: &'s Source<'s>, blocks: &[Block<'s>]) -> Result<Option<usize>> {
+    let lists: Vec<_> = blocks.iter().filter(|block| block.name.is("taxa")).collect();
+    match lists[..] {
+        [taxa] => Settings::of(source, taxa)?.count("ntax"),
+        _ => Ok(None),
+    }
+}
+
+fn encode<'s>(
+    blocks: &[Block<'s>],
+    settings: &Settings<'s>,
+    command: &Command<'s>,
+) -> Result<Alignment> {
+    let (source, transposed) = (command.body.source, settings.transposed());
+    let mut matrix = matrix(settings, command, n_listed(source, blocks)?)?;
+    let dialect = settings.dialect()?;
+    matrix.check(source)?;
+    let (mut n_taxa, mut n_sites) = (matrix.rows.len(), matrix.rows[0].n_sites);
+    if transposed {
+        (n_taxa, n_sites) = (n_sites, n_taxa);
+    }
+    let names = match settings.labelled() && !transposed {
+        true => matrix.rows.iter().map(|row| row.name.text.to_string()).collect(),
+        false => listed_names(blocks, command, n_taxa)?,
     };
-    let declared = Declared { n_taxa: settings.count("ntax")?, n_sites, by: ["ntax", "nchar"] };
-    let read = |by_line| {
-        let rows = if by_line {
-            interleaved(command.body, declared)
+    let kept = settings.kept_sites(n_sites)?;
+    if let Some(kept) = &kept {
+        if transposed {
+            let mut kept = kept.iter();
+            matrix.rows.retain(|_| kept.next() == Some(&true));
         } else {
-            sequential(command.body, n_sites)
-        };
-        rows.map(|rows| Matrix::declared(rows, declared))
-    };
-    let first = read(settings.interleaved())?;
-    let best = match first.fits() {
-        true => first,
-        false => read(!settings.interleaved())
-            .ok()
-            .filter(|other| other.misfit() < first.misfit())
-            .unwrap_or(first),
-    };
-    if let Some(last) = best.rows.last().filter(|row| row.name.is("end") && row.n_sites == 0) {
-        let message = "the matrix has no closing ';'; add one before this line";
-        return Err(command.body.source.error_on(last.name.place, message));
-    }
-    Ok(best)
-}
-
-fn interleaved(mut body: Scanner, declared: Declared) -> Result<Vec<Row>> {
-    let (mut rows, mut index) = (Vec::new(), HashMap::new());
-    while let Some(name) = body.word("")? {
-        let known = *index.entry(name.text.clone()).or_insert(rows.len());
-        // A name that comes again before the first block is over is a duplicate, to be reported.
-        let too_soon = known > 0 && declared.n_taxa.is_some_and(|n_taxa| rows.len() < n_taxa);
-        let first_block = rows.first().is_some_and(|row: &Row| row.pieces.len() <= 1);
-        if known == rows.len() || (too_soon && first_block) {
-            rows.push(Row::new(name));
-            read_line(&mut body, rows.last_mut().expect("a row was just added"))?;
-        } else {
-            read_line(&mut body, &mut rows[known])?;
+            matrix.rows.iter_mut().try_for_each(|row| row.retain(source, kept))?;
         }
     }
-    Ok(rows)
-}
-
-fn sequential(mut body: Scanner, width: usize) -> Result<Vec<Row>> {
-    let mut rows = Vec::new();
-    while let Some(name) = body.word("")? {
-        let mut row = Row::new(name);
-        read_words(&mut body, &mut row, width)?;
-        while row.n_sites < width && body.peek()?.is_some() {
-            let (mut ahead, mut line) = (body, Row::new(row.name.clone()));
-            read_line(&mut ahead, &mut line)?;
-            if !row.has_room(line.n_sites, width) {
-                break;
-            }
-            row.pieces.append(&mut line.pieces);
-            row.n_sites += line.n_sites;
-            body = ahead;
-        }
-        body.source.pass_bytes(row.n_sites)?;
-        rows.push(row);
+    let width = matrix.rows[0].n_sites;
+    let (alphabet, codes) = letters::encode(source, &matrix.rows, width, &dialect, transposed)?;
+    let mut alignment = Alignment::new(names, alphabet, codes);
+    // With several matrices, a set may belong to any.
+    if matrices(blocks).count() == 1 {
+        alignment.loci = charsets::loci(source, blocks, n_sites)?;
     }
-    Ok(rows)
-}
-
-fn read_line<'s>(body: &mut Scanner<'s>, row: &mut Row<'s>) -> Result<()> {
-    while read_comment_or_set(body, row)? || !at_line_end(body) {
-        row.push_letters(body.take(run_length(body.rest, |byte| byte == b'\n' || byte == b'\r')));
+    if let Some(kept) = &kept {
+        alignment.loci = alignment.loci.retained(kept);
     }
-    Ok(())
+    Ok(alignment)
 }
 
-/// As [`read_line`], but stop at a blank once the row is full: one line may hold several rows.
-fn read_words<'s>(body: &mut Scanner<'s>, row: &mut Row<'s>, width: usize) -> Result<()> {
-    while row.n_sites < width && (read_comment_or_set(body, row)? || !at_line_end(body)) {
-        // Fewer bytes than the row lacks cannot overfill it.
-        let lacking = width.saturating_sub(row.n_sites).min(body.rest.len());
-        let end = (lacking..).find(|&end| body.rest.is_char_boundary(end)).unwrap_or(lacking);
-        let window = &body.rest[..end];
-        let mut length = run_length(window, |byte| byte == b'\n' || byte == b'\r');
-        if length == window.len() && !window.ends_with(char::is_whitespace) {
-            length += run_length(&body.rest[length..], |byte| byte <= b' ');
-        }
-        row.push_letters(body.take(length));
+/// The names for a matrix that has none, from the last TAXLABELS before it.
+fn listed_names(blocks: &[Block], matrix: &Command, n_taxa: usize) -> Result<Vec<String>> {
+    let source = matrix.body.source;
+    let is_earlier = |labels: &&Command| labels.name.place.as_ptr() < matrix.name.place.as_ptr();
+    let labels = commands(blocks, "taxlabels").take_while(is_earlier).last();
+    let mut names = labels.map_or(Ok(Vec::new()), |labels| labels.body.words(""))?;
+    names.retain(|name| !name.text.is_empty());
+    if names.len() != n_taxa {
+        let cause = format!(
+            "the matrix does not name its {n_taxa} taxa, and taxlabels lists {}",
+            names.len()
+        );
+        return Err(source.error_on(matrix.name.place, format!("{cause}; list each before it")));
     }
-    Ok(())
-}
-
-fn at_line_end(body: &Scanner) -> bool {
-    body.rest.chars().next().is_none_or(is_line_end)
-}
-
-/// The length of the plain letters and blanks that `text` begins with.
-fn run_length(text: &str, ends: impl Fn(u8) -> bool) -> usize {
-    let stops = |byte: u8| ends(byte) | (byte == b'[') | (byte == b'{') | (byte == b'(');
-    // Whole chunks are tested without branching, which the compiler vectorises.
-    let is_plain = |chunk: &&[u8]| !chunk.iter().fold(false, |any, &byte| any | stops(byte));
-    let plain = 32 * text.as_bytes().chunks_exact(32).take_while(is_plain).count();
-    plain + text.as_bytes()[plain..].iter().take_while(|&&byte| !stops(byte)).count()
-}
-
-/// Pass a comment, or add a set of states such as `{AG}`, if one begins here.
-fn read_comment_or_set<'s>(body: &mut Scanner<'s>, row: &mut Row<'s>) -> Result<bool> {
-    body.source.keep_item()?;
-    if !body.rest.starts_with(['{', '(']) {
-        return Ok(body.comment()?.is_some());
-    }
-    let opening = body.take(1);
-    let letters = body.take_until(|c| "{}()".contains(c) || is_line_end(c));
-    if !body.rest.starts_with(['}', ')']) {
-        let message = format!("this '{opening}' is never closed; close the set of states");
-        return Err(body.source.error_at(opening, message));
-    }
-    body.take(1);
-    row.push(Piece::Set(letters), 1);
-    Ok(true)
+    let places = names.iter().map(|name| (&*name.text, name.place));
+    source.check_names(places, "give each taxon its own name")?;
+    Ok(names.into_iter().map(|name| name.text.into()).collect())
 }

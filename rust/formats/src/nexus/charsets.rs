@@ -16,10 +16,16 @@ const REST: &str = "unassigned";
 
 /// The sites `start`, `start + step` and so on, below `end`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Run {
+pub(super) struct Run {
     start: usize,
     end: usize,
     step: usize,
+}
+
+impl Run {
+    pub fn sites(self) -> impl Iterator<Item = usize> {
+        (self.start..self.end).step_by(self.step)
+    }
 }
 
 struct Set {
@@ -166,7 +172,7 @@ fn sets(source: &Source, blocks: &[Block], n_sites: usize) -> Result<Vec<Set>> {
 }
 
 /// A list such as `1-20 25 30-.\3`, with blanks anywhere between its numbers and signs.
-fn runs(words: &[Word], n_sites: usize) -> Option<Vec<Run>> {
+pub(super) fn runs(words: &[Word], n_sites: usize) -> Option<Vec<Run>> {
     let mut text = String::new();
     for word in words.iter().filter(|word| word.place != ",") {
         if !text.ends_with(['-', '\\']) && !word.text.starts_with(['-', '\\']) {

@@ -3,6 +3,7 @@
 mod characters;
 mod charsets;
 mod partition;
+mod rows;
 mod settings;
 mod taxa;
 mod trees;

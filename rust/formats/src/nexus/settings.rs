@@ -4,29 +4,35 @@ use segre_phylo::Alphabet;
 use segre_runtime::Result;
 
 use super::Block;
+use super::charsets::runs;
 use crate::letters::Dialect;
-use crate::scanner::Word;
+use crate::scanner::{Scanner, Word};
 use crate::source::{Source, shown};
 
 /// Each `key` or `key=value` of the two commands.
 pub(super) struct Settings<'s> {
     source: &'s Source<'s>,
     entries: Vec<(Word<'s>, Option<Word<'s>>)>,
+    /// The words between the parentheses of MrBayes' `mixed(dna:1-20,standard:21-30)`.
+    parts: Vec<Word<'s>>,
 }
 
 impl<'s> Settings<'s> {
     pub fn of(source: &'s Source<'s>, block: &Block<'s>) -> Result<Self> {
-        let mut entries = Vec::new();
+        let (mut entries, mut parts) = (Vec::new(), Vec::new());
         for command in
             block.commands.iter().filter(|c| c.name.is("dimensions") || c.name.is("format"))
         {
             let mut body = command.body;
             while let Some(key) = body.word("=,")? {
                 let value = if body.eat('=')? { body.word("(,")? } else { None };
+                if value.as_ref().is_some_and(|value| value.is("mixed")) && body.eat('(')? {
+                    parts = Scanner::new(source, body.take_until(|c| c == ')')).words(":,")?;
+                }
                 entries.push((key, value));
             }
         }
-        Ok(Self { source, entries })
+        Ok(Self { source, entries, parts })
     }
 
     fn value(&self, key: &str) -> Option<&Word<'s>> {
@@ -54,21 +60,63 @@ impl<'s> Settings<'s> {
         self.value(key).map(parse).transpose()
     }
 
-    /// The datatype if it is one that cannot be read.
-    pub fn foreign_datatype(&self) -> Option<&Word<'s>> {
-        self.value("datatype").filter(|datatype| alphabet(datatype).is_none())
+    pub fn transposed(&self) -> bool {
+        self.flag("transpose").is_some()
     }
 
-    /// Refuse matrices whose rows are not named taxa.
-    pub fn check_layout(&self) -> Result<()> {
-        let unlabelled = self.value("labels").filter(|value| value.is("no"));
-        match self.flag("transpose").or(self.flag("nolabels")).or(unlabelled) {
-            None => Ok(()),
-            Some(word) => Err(self.source.error_at(
-                word.place,
-                "transposed and unlabelled matrices are not supported; export one named row a taxon",
-            )),
+    pub fn labelled(&self) -> bool {
+        self.flag("nolabels").is_none() && !self.value("labels").is_some_and(|value| value.is("no"))
+    }
+
+    /// Of a mixed matrix, DNA if it has any.
+    fn alphabet(&self) -> Option<Alphabet> {
+        let named = self.value("datatype").into_iter().chain(&self.parts).filter_map(alphabet);
+        named.min_by_key(|&alphabet| alphabet != Alphabet::Dna)
+    }
+
+    /// The datatype if it is one that cannot be read.
+    pub fn foreign_datatype(&self) -> Option<&Word<'s>> {
+        let is_bases = |symbols: &Word| {
+            let mut letters = symbols.text.chars().filter(|c| !c.is_whitespace());
+            letters.clone().count() >= 4
+                && letters.all(|c| "ACGTU".contains(c.to_ascii_uppercase()))
+        };
+        let is_known = self.alphabet().is_some() || self.value("symbols").is_some_and(is_bases);
+        self.value("datatype").filter(|_| !is_known)
+    }
+
+    /// Which of the sites are of the alphabet that is read, unless all are.
+    pub fn kept_sites(&self, n_sites: usize) -> Result<Option<Vec<bool>>> {
+        let Some(datatype) = self.value("datatype").filter(|_| !self.parts.is_empty()) else {
+            return Ok(None);
+        };
+        let faulty = || {
+            let cause = format!("the mixed types do not share out the sites 1 to {n_sites}");
+            let remedy = "write them as mixed(dna:1-20,standard:21-30)";
+            self.source.error_at(datatype.place, format!("{cause}; {remedy}"))
+        };
+        let (mut kept, wanted) = (vec![None; n_sites], self.alphabet());
+        for part in self.parts.split(|word| word.place == ",") {
+            let [kind, Word { place: ":", .. }, sites @ ..] = part else { return Err(faulty()) };
+            let is_wanted = alphabet(kind) == wanted;
+            for site in runs(sites, n_sites).ok_or_else(faulty)?.iter().flat_map(|run| run.sites())
+            {
+                if kept[site].replace(is_wanted).is_some() {
+                    return Err(faulty());
+                }
+            }
         }
+        let kept: Vec<_> = kept.into_iter().collect::<Option<_>>().ok_or_else(faulty)?;
+        let n_others = kept.iter().filter(|&&kept| !kept).count();
+        if n_others == n_sites {
+            return Err(faulty());
+        }
+        if n_others > 0 {
+            let kind = if wanted == Some(Alphabet::Dna) { "DNA" } else { "protein" };
+            let read = format!("only the {kind} of this mixed matrix was read");
+            self.source.warn_on(datatype.place, format!("{read}, not its {n_others} other sites"));
+        }
+        Ok((n_others > 0).then_some(kept))
     }
 
     pub fn dialect(&self) -> Result<Dialect> {
@@ -82,7 +130,7 @@ impl<'s> Settings<'s> {
                     .error_at(equate.place, "cannot read this equate; write it as \"R={AG}\"")
             })?);
         }
-        let alphabet = self.value("datatype").and_then(alphabet);
+        let alphabet = self.alphabet();
         Ok(Dialect { alphabet, numbered: false, match_symbol: self.symbol("matchchar")?, aliases })
     }
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use segre_runtime::Result;
 
-use super::characters::{matrices, matrix};
+use super::characters::matrices;
+use super::rows::matrix;
 use super::settings::Settings;
 use super::{Block, commands};
 use crate::source::Source;
@@ -31,9 +32,11 @@ impl Taxa {
         let words = match (commands(blocks, "taxlabels").next(), matrices(blocks).next()) {
             (Some(labels), _) => labels.body.words("")?,
             (None, Some((block, command))) => {
-                let matrix = matrix(&Settings::of(source, block)?, command)?;
+                let settings = Settings::of(source, block)?;
+                let matrix = matrix(&settings, command, None)?;
                 matrix.check(source)?;
-                matrix.rows.into_iter().map(|row| row.name).collect()
+                let is_named = settings.labelled() && !settings.transposed();
+                matrix.rows.into_iter().filter(|_| is_named).map(|row| row.name).collect()
             }
             (None, None) => Vec::new(),
         };

@@ -2,11 +2,10 @@
 
 use segre_runtime::{Context, Error, Result, Table};
 
+use crate::matrix::{MOST_SITES, transpose};
+
 const BLOCK_BYTES: usize = 4 << 20;
 const FIRST_BLOCK_BYTES: usize = 16 << 10;
-/// Columns turned at a time: a cache line of each row.
-const TILE: usize = 64;
-const MOST_SITES: usize = i32::MAX as usize;
 const REMEDY: &str = "keep fewer samples or SNPs";
 
 pub(super) struct Columns<'a> {
@@ -55,15 +54,9 @@ impl<'a> Columns<'a> {
         let mut rows = ctx.budget().table(height * n_columns, &self.what, REMEDY)?;
         let mut done = 0;
         for block in self.blocks {
-            ctx.check()?;
             let used = block.len().min((n_columns - done) * height);
-            for tile in block[..used].chunks(TILE * height) {
-                for (taxon, row) in rows.chunks_exact_mut(n_columns).enumerate() {
-                    let columns = tile.chunks_exact(height);
-                    row[done..].iter_mut().zip(columns).for_each(|(to, from)| *to = from[taxon]);
-                }
-                done += tile.len() / height;
-            }
+            transpose(ctx, &block[..used], height, &mut rows, done)?;
+            done += used / height;
         }
         Ok(rows)
     }

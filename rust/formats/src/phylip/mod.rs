@@ -1,6 +1,8 @@
 //! PHYLIP and PAML. A file does not say how its names end or how its rows wrap, so every layout is
 //! tried against the header's counts.
 
+mod patterns;
+
 use segre_phylo::Alphabet;
 use segre_runtime::{Error, Result};
 
@@ -106,15 +108,16 @@ impl Header {
         let (n_taxa, n_sites) = (count("taxa")?, count("sites")?);
         let is_options = |word: &String| word.chars().all(|letter| "ISGCP".contains(letter));
         let options: String = words.map(str::to_uppercase).take_while(is_options).collect();
-        if options.contains('P') {
-            let message = "PAML's site-pattern format (option P) is not supported; give the sites";
-            return Err(source.error_on(line, message));
-        }
         Ok(Self { n_taxa, n_sites, options })
     }
 
     fn declared(&self) -> Declared {
-        Declared { n_taxa: Some(self.n_taxa), n_sites: self.n_sites, by: ["the header"; 2] }
+        Declared {
+            n_taxa: Some(self.n_taxa),
+            n_sites: self.n_sites,
+            by: ["the header"; 2],
+            transposed: false,
+        }
     }
 
     /// The distinct readings that fit the counts; failing that, one that fits once trimmed; failing
@@ -173,6 +176,11 @@ impl Header {
     ) -> Result<(Alignment, Option<&'s str>)> {
         let dialect = Dialect { numbered: true, match_symbol: Some(b'.'), ..Dialect::default() };
         let alignment = reading.matrix.encode(source, &dialect)?;
+        if self.options.contains('P') {
+            let lines = reading.rest.iter().map(|line| line.text);
+            let unread = reading.rest.iter().find(|line| line.is_header() && line.n_sites > 0);
+            return Ok((patterns::expand(source, alignment, lines)?, unread.map(|line| line.text)));
+        }
         let unread = self.unread(source, reading, alignment.alphabet)?;
         Ok((alignment, unread))
     }

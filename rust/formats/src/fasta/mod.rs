@@ -1,7 +1,11 @@
 //! FASTA: a name is the first word after '>', and a line that begins with ';' is a comment.
 
+mod plain;
+
 use memchr::memchr2_iter;
 use segre_runtime::Result;
+
+pub(crate) use plain::read_plain;
 
 use crate::letters::Dialect;
 use crate::matrix::{Alignment, Matrix, Row};
@@ -15,7 +19,7 @@ pub(crate) fn read(source: &Source, mut text: &str) -> Result<Alignment> {
         source.keep_item()?;
         let (line, rest) = split_line(text);
         if let Some(title) = line.strip_prefix('>') {
-            let name = split_word(title).0;
+            let name = name(title);
             if name.is_empty() {
                 return Err(source.error_on(line, "a sequence has no name; put one after '>'"));
             }
@@ -30,6 +34,14 @@ pub(crate) fn read(source: &Source, mut text: &str) -> Result<Alignment> {
     }
     let remedy = "a name ends at the first space, so make the first words differ";
     Matrix { rows, declared: None, rename: remedy }.encode(source, &Dialect::default())
+}
+
+/// The first word, unless the title is `a_b [name=a b]`, which is how a name with blanks is written.
+fn name(title: &str) -> &str {
+    let (word, rest) = split_word(title);
+    let spelt = rest.trim().strip_prefix("[name=").and_then(|rest| rest.strip_suffix(']'));
+    let filled = |c: char| if c.is_whitespace() { '_' } else { c };
+    spelt.filter(|name| name.chars().map(filled).eq(word.chars())).unwrap_or(word)
 }
 
 /// Where the next title or comment begins.

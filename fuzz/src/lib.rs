@@ -1,0 +1,71 @@
+//! What the targets share. Any input may be refused, but none may panic, hang or take much memory,
+//! and what is read must be well formed.
+
+use std::alloc::System;
+use std::collections::HashSet;
+
+use cap::Cap;
+use segre_formats::{Alignment, Input, KeptRows};
+use segre_runtime::{Budget, Context, Result};
+
+const BUDGET: u64 = 16 << 20;
+
+/// Without a sanitizer libFuzzer sees no allocation, so one that bypasses the budget aborts here.
+#[global_allocator]
+static ALLOCATOR: Cap<System> = Cap::new(System, 4 * BUDGET as usize);
+
+pub fn context() -> Context<'static> {
+    Context::new(1).with_budget(Budget::Bytes(BUDGET))
+}
+
+fn read<T>(bytes: &[u8], reader: impl FnOnce(Input) -> Result<T>) -> Option<T> {
+    let ctx = context();
+    let outcome = Input::new("f", bytes, &ctx).and_then(reader);
+    outcome.inspect_err(|error| assert_eq!(error.to_string().lines().count(), 1, "{error}")).ok()
+}
+
+pub fn alignment(bytes: &[u8]) -> Option<Alignment> {
+    let kept = KeptRows { invariant: bytes.len() % 2 == 0, filtered: bytes.len() % 3 == 0 };
+    let ((alignment, _), _) = read(bytes, |input| segre_formats::read_alignment(input, kept))?;
+    let Alignment { names, alphabet, codes, loci, .. } = &alignment;
+    assert_names(names);
+    assert!(!codes.is_empty() && codes.len() % names.len() == 0);
+    assert!(codes.iter().all(|code| (-2..alphabet.n_codes() as i8).contains(code)));
+    if !loci.names.is_empty() {
+        assert_names(&loci.names);
+        assert_eq!(loci.runs.iter().map(|run| run.1).sum::<usize>(), alignment.n_sites());
+        let used: HashSet<_> = loci.runs.iter().map(|run| run.0).collect();
+        assert_eq!(used, (0..loci.names.len()).collect());
+    }
+    Some(alignment)
+}
+
+pub fn trees(bytes: &[u8]) {
+    let parse = |input: Input| input.parse(|source| segre_formats::read_trees(source, usize::MAX));
+    let Some((forest, _)) = read(bytes, parse) else { return };
+    assert!(!forest.trees.is_empty());
+    for tree in &forest.trees {
+        assert!(tree.parents.iter().zip(0..).all(|(&parent, node)| parent < node));
+        let is_leaf = |&node: &usize| tree.parents.get(node + 1) != Some(&(node as i64));
+        let leaves = (0..tree.parents.len()).filter(is_leaf);
+        assert_names(leaves.map(|leaf| &forest.names[tree.names[leaf] as usize]));
+    }
+}
+
+pub fn species(bytes: &[u8]) {
+    let samples = ["a", "b", "c"].map(String::from);
+    let samples = &samples[..bytes.len() % 4];
+    let parse = |input: Input| input.parse(|source| segre_formats::read_species(source, samples));
+    if let Some((map, _)) = read(bytes, parse) {
+        assert!(!map.is_empty());
+        assert_names(map.iter().map(|(sample, _)| sample));
+        assert!(map.iter().all(|(_, species)| !species.is_empty()));
+    }
+}
+
+fn assert_names<'n>(names: impl IntoIterator<Item = &'n String>) {
+    let mut seen = HashSet::new();
+    for name in names {
+        assert!(!name.is_empty() && seen.insert(name), "{name:?} is empty or repeated");
+    }
+}

@@ -1,0 +1,49 @@
+"""Writing a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from segre._core.errors import InputError
+
+
+@contextmanager
+def whole_file(path: str | os.PathLike[str], mode: Literal["t", "b"]) -> Iterator[IO[Any]]:
+    """UTF-8 text or bytes for a file that is replaced when the block succeeds."""
+    text: dict[str, Any] = {"encoding": "utf-8", "newline": ""} if mode == "t" else {}
+    with writing_to(os.fspath(path)):
+        if is_device(Path(path)):
+            with Path(path).open(f"a{mode}", **text) as stream:
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".segre-{secrets.token_hex(6)}.part")
+        try:
+            with draft.open(f"x{mode}", **text) as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_to(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # The reader has seen enough, and click leaves quietly.
+    except OSError as error:
+        raise InputError(f"{place}: cannot write there: {error.strerror}") from None
+
+
+def is_device(path: Path) -> bool:
+    """Pipes and the likes of /dev/stdout are written to, never replaced."""
+    return (path.parts[:2] == ("/", "dev") and "shm" not in path.parts) or path.is_fifo()

@@ -1,0 +1,135 @@
+"""`segre compare`."""
+
+from collections.abc import Iterator
+
+import click
+import numpy as np
+
+from segre import InputError
+from segre._core.arrays import Floats
+from segre.cli import _options as options
+from segre.cli._job import job, say
+from segre.cli._output import as_cell, counted, output, refuse_overwriting, write_table
+from segre.graphs import Tree, consensus, robinson_foulds, robinson_foulds_matrix, with_support
+from segre.graphs.comparison import shared_leaves
+from segre.phylo import read_tree, read_trees
+from segre.phylo._taxa import listing
+
+_HEADER = ("tree_a", "tree_b", "rf", "normalized_rf")
+_Named = list[tuple[str, Tree]]
+
+
+@click.command()
+@click.argument("paths", metavar="TREES...", type=options.INPUT, nargs=-1, required=True)
+@click.option(
+    "--reference",
+    metavar="FILE",
+    type=options.INPUT,
+    help="Compare each tree with this one only.",
+)
+@click.option(
+    "--consensus",
+    "summarize",
+    is_flag=True,
+    help="Print the majority-rule consensus, with each split's share of the trees.",
+)
+@click.option(
+    "--threshold",
+    metavar="SHARE",
+    type=click.FloatRange(0.5, 1),
+    help="Print the consensus of the splits in this share of the trees; 1 is the strict one.",
+)
+@click.option(
+    "--support",
+    metavar="FILE",
+    type=options.INPUT,
+    help="Print this tree, with each of its splits' share of the trees.",
+)
+@click.option(
+    "--prune",
+    is_flag=True,
+    help="Leave out the leaves that some trees lack; with --reference, pair by pair.",
+)
+@options.output
+def compare(
+    paths: tuple[str, ...],
+    reference: str | None,
+    summarize: bool,
+    threshold: float | None,
+    support: str | None,
+    prune: bool,
+    destination: str | None,
+) -> None:
+    """Print the Robinson–Foulds distance between every two trees, or their consensus.
+
+    TREES are Newick or NEXUS files, each of any number of trees. Roots play no part. A distance
+    counts the splits that only one of two trees has, and is normalised by all their splits.
+
+    \b
+    Examples:
+      segre compare mine.nwk theirs.nwk
+      segre compare replicates.trees --consensus
+    """
+    summarize |= threshold is not None
+    if summarize + bool(reference) + bool(support) > 1:
+        raise click.UsageError("give only one of --reference, --consensus and --support")
+    refuse_overwriting([*paths, reference, support], [destination])
+    with job(), output(destination) as stream:
+        named = [pair for path in paths for pair in _named_trees(path)]
+        given = filter(None, [reference, support])
+        special = [(options.shown(path), read_tree(options.opened(path))) for path in given]
+        trees = [tree for _, tree in named]
+        for group in [[*special, pair] for pair in named] if reference else [special + named]:
+            _check_leaves(group, prune)
+        if summarize:
+            print(
+                consensus(trees, threshold=threshold or 0.5, prune=prune).to_newick(), file=stream
+            )
+        elif support:
+            print(with_support(special[0][1], trees, prune=prune).to_newick(), file=stream)
+        elif reference:
+            write_table(stream, _HEADER, list(_from_reference(*special[0], named, prune)))
+        elif len(trees) == 1:
+            raise InputError(f"{named[0][0]} has only one tree; give another to compare it with")
+        else:
+            distances = [
+                robinson_foulds_matrix(trees, normalize=n, prune=prune) for n in (False, True)
+            ]
+            write_table(stream, _HEADER, _pairs([name for name, _ in named], np.dstack(distances)))
+
+
+def _named_trees(path: str) -> _Named:
+    name, trees = options.shown(path), read_trees(options.opened(path))
+    return [(f"{name}#{i}" if trees[1:] else name, tree) for i, tree in enumerate(trees, 1)]
+
+
+def _check_leaves(named: _Named, prune: bool) -> None:
+    shared = shared_leaves([tree for _, tree in named])
+    others = {leaf for _, tree in named for leaf in tree.leaves}.difference(shared)
+    if others and not prune:
+        leaf = min(others)
+        has, lacks = (next(n for n, t in named if (leaf in t.leaves) == b) for b in (True, False))
+        remedy = "give trees on the same leaves, or add --prune"
+        raise InputError(f"{has} has the leaf {leaf!r}, which {lacks} lacks; {remedy}")
+    if others and len(shared) < 4:
+        cause = f"the trees share {counted(len(shared), 'leaf', 'leaves')}, too few for a split"
+        raise InputError(f"{cause}; call each taxon the same in all")
+    if others:
+        place = f"both {named[0][0]} and {named[1][0]}" if len(named) == 2 else "every tree"
+        say(f"Left out, not in {place}: {listing(sorted(others), 20)}")
+
+
+def _from_reference(name: str, tree: Tree, named: _Named, prune: bool) -> Iterator[list[str]]:
+    for other_name, other in named:
+        distances = (robinson_foulds(tree, other, normalize=n, prune=prune) for n in (False, True))
+        yield _row(name, other_name, *distances)
+
+
+def _pairs(names: list[str], distances: Floats) -> Iterator[list[str]]:
+    for row, name in enumerate(names):
+        for other, pair in zip(names[row + 1 :], distances[row, row + 1 :].tolist(), strict=True):
+            yield _row(name, other, *pair)
+
+
+def _row(a: str, b: str, distance: float, normalized: float) -> list[str]:
+    return [as_cell(a), as_cell(b), f"{distance:.0f}", f"{normalized:.6g}"]

@@ -1,0 +1,57 @@
+"""Biopython's alignments and trees."""
+
+from types import ModuleType
+from typing import Any
+
+from segre._core.optional import require
+from segre.compat._common import Node, alignment_of, nodes_of, tree_of, unconvertible
+from segre.graphs import Tree
+from segre.phylo import Alignment
+
+_ALPHABETS = {"DNA": "dna", "RNA": "dna", "protein": "protein"}
+
+
+def to_biopython(value: Alignment | Tree) -> Any:
+    """A ``Bio.Align.MultipleSeqAlignment``, or a ``Bio.Phylo`` tree with support as confidence."""
+    if isinstance(value, Alignment):
+        seq, record = _bio("Seq").Seq, _bio("SeqRecord").SeqRecord
+        notes = {"molecule_type": "DNA" if value.alphabet == "dna" else "protein"}
+        return _bio("Align").MultipleSeqAlignment(
+            record(seq(row), id=name, name=name, description="", annotations=dict(notes))
+            for name, row in zip(value.names, value.sequences(), strict=True)
+        )
+    if not isinstance(value, Tree):
+        raise unconvertible(value, "an Alignment or a Tree")
+    base, clades = _bio("Phylo.BaseTree"), list[Any]()
+    for parent, _, node in nodes_of(value):
+        clades.append(base.Clade(node.length, node.name, confidence=node.support))
+        if parent >= 0:
+            clades[parent].clades.append(clades[-1])
+    return base.Tree(clades[0], rooted=value._is_rooted())
+
+
+def from_biopython(value: Any) -> Alignment | Tree:
+    """From either of ``Bio.Align``'s alignments, a list of ``SeqRecord``, or a tree or clade.
+
+    A record's name is its ``id``. Its ``molecule_type`` gives the alphabet, or else its letters do.
+    """
+    if isinstance(value, _bio("Phylo.BaseTree").TreeMixin):
+        return tree_of(value.root, lambda clade: clade.clades, _node)
+    is_gapless = isinstance(value, _bio("Align").Alignment)
+    records = value.sequences if is_gapless else value
+    records = list(records) if hasattr(records, "__iter__") else []
+    if not records or not all(isinstance(r, _bio("SeqRecord").SeqRecord) for r in records):
+        raise unconvertible(value, "a Biopython tree, or an alignment or list of SeqRecords")
+    rows = [value[i] if is_gapless else str(record.seq) for i, record in enumerate(records)]
+    alphabet = _ALPHABETS.get(records[0].annotations.get("molecule_type"))
+    return alignment_of((record.id for record in records), rows, alphabet)
+
+
+def _node(clade: Any) -> Node:
+    # phyloXML's clades may have several measures, and then refuse to give one as their confidence.
+    measures = [measure.value for measure in getattr(clade, "confidences", [])]
+    return Node(clade.name, clade.branch_length, measures[-1] if measures else clade.confidence)
+
+
+def _bio(module: str) -> ModuleType:
+    return require(f"Bio.{module}", "biopython", "this conversion")

@@ -1,0 +1,83 @@
+"""DendroPy's character matrices and trees."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+from segre._core.optional import require
+from segre.compat._common import Node, alignment_of, nodes_of, tree_of, unconvertible
+from segre.graphs import Tree
+from segre.phylo import Alignment
+
+_ALPHABETS = {"dna": "dna", "rna": "dna", "nucleotide": "dna", "protein": "protein"}
+
+
+def to_dendropy(value: Alignment | Tree, *, taxon_namespace: Any = None) -> Any:
+    """A ``DnaCharacterMatrix``, a ``ProteinCharacterMatrix`` or a ``dendropy.Tree``.
+
+    DendroPy compares only objects that share a `taxon_namespace`. Support is an inner node's label,
+    as when DendroPy reads Newick, or its annotation ``support`` if the node has a name. The amino
+    acid code J, which DendroPy lacks, becomes X.
+    """
+    if not isinstance(value, Alignment | Tree):
+        raise unconvertible(value, "an Alignment or a Tree")
+    dendropy = require("dendropy", "dendropy", "this conversion")
+    if taxon_namespace is None:
+        taxon_namespace = dendropy.TaxonNamespace(is_case_sensitive=True)
+    # The namespace's own search takes time linear in its size.
+    taxa = {taxon.label: taxon for taxon in taxon_namespace}
+    for name in value.names if isinstance(value, Alignment) else value.leaves:
+        if name not in taxa:
+            taxa[name] = taxon_namespace.new_taxon(name)
+    if isinstance(value, Alignment):
+        is_dna = value.alphabet == "dna"
+        kind = dendropy.DnaCharacterMatrix if is_dna else dendropy.ProteinCharacterMatrix
+        matrix = kind(taxon_namespace=taxon_namespace)
+        for name, row in zip(value.names, value.sequences(), strict=True):
+            matrix[taxa[name]] = matrix.coerce_values(row.replace("J", "X"))
+        return matrix
+    tree = dendropy.Tree(taxon_namespace=taxon_namespace, is_rooted=value._is_rooted())
+    made: list[Any] = []
+    for parent, is_leaf, (label, length, support) in nodes_of(value):
+        node = tree.seed_node if parent < 0 else made[parent].add_child(dendropy.Node())
+        node.edge.length = length
+        if is_leaf:
+            node.taxon = taxa[label]
+        else:
+            node.label = label or (None if support is None else repr(support).removesuffix(".0"))
+        if label and support is not None:
+            node.annotations.add_new("support", support)
+        made.append(node)
+    return tree
+
+
+def from_dendropy(value: Any) -> Alignment | Tree:
+    """From a matrix of DNA, RNA or protein, or a tree. A number as an inner label is support."""
+    dendropy = require("dendropy", "dendropy", "this conversion")
+    if isinstance(value, dendropy.Tree):
+        return tree_of(value.seed_node, lambda node: node.child_nodes(), _node)
+    if not isinstance(value, dendropy.CharacterMatrix) or value.data_type not in _ALPHABETS:
+        raise unconvertible(value, "a DendroPy tree, or a matrix of DNA, RNA or protein")
+    rows = ("".join(_letter(state, value) for state in value[taxon]) for taxon in value)
+    return alignment_of((taxon.label for taxon in value), rows, _ALPHABETS[value.data_type])
+
+
+def _letter(state: Any, matrix: Any) -> str:
+    """A set such as NEXUS's (A,G) has no symbol, but an ambiguity code may mean the same."""
+    if state.symbol is None:
+        members = set(state.fundamental_states)
+        known = matrix.default_state_alphabet.ambiguous_state_iter()
+        return next(
+            (s.symbol for s in known if s.symbol and set(s.fundamental_states) == members), "?"
+        )
+    return "?" if state.symbol == "*" else str(state.symbol)
+
+
+def _node(node: Any) -> Node:
+    name = node.label if node.taxon is None else node.taxon.label
+    support = node.annotations.get_value("support") if node.has_annotations else None
+    if support is None and name is not None and not node.is_leaf():
+        with suppress(ValueError):
+            if math.isfinite(number := float(name)):
+                name, support = None, number
+    return Node(None if name is None else str(name), node.edge.length, support)

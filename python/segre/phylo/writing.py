@@ -1,0 +1,194 @@
+"""Writing alignments and trees, so that reading them gives the same names, letters and numbers."""
+
+import gzip
+import io
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from segre._core.errors import InputError
+from segre._core.files import whole_file
+from segre.graphs import Tree
+from segre.graphs.comparison import as_trees
+from segre.phylo._folders import format_by_ending, has_tree_ending, unpacked_name
+from segre.phylo.alignment import Alignment
+from segre.phylo.files import File
+from segre.phylo.patterns import spell
+
+ALIGNMENT_FORMATS = ("fasta", "phylip", "nexus")
+TREE_FORMATS = ("newick", "nexus")
+
+# Control characters, and what is left of bytes that did not decode.
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffd]")
+# Two blanks end a name, PAML's ">" comes before one, and a parenthesis begins its tree files.
+_NOT_PHYLIP = re.compile(r"^[\s>(]|\s$|  ")
+_BARE_IN_NEXUS = re.compile(r"(?!\d+$)[A-Za-z0-9_.]+")
+_STRICT_NAME = 10
+_EXACT = 17
+
+
+def write_alignment(alignment: Alignment, path: File, *, format: str | None = None) -> None:
+    """Write FASTA, PHYLIP or NEXUS. Only NEXUS keeps the loci, as charsets.
+
+    Parameters
+    ----------
+    path
+        A file's name, or an open file. A named file appears whole or not at all, and is packed if
+        its name ends in ``.gz``.
+    format
+        ``"fasta"``, ``"phylip"`` or ``"nexus"``; by default, what the name's ending says.
+
+    Raises
+    ------
+    InputError
+        If the format cannot hold a name. Nothing has been written then.
+    """
+    if not isinstance(alignment, Alignment):
+        raise InputError(f"alignment has type {type(alignment).__name__}; give an Alignment")
+    chosen = choose_format(format, path, ALIGNMENT_FORMATS)
+    _check_names(chain(alignment.names, alignment.loci if chosen == "nexus" else ()))
+    rows = (spell([row], alignment.alphabet)[0] for row in alignment._rows())
+    _write(_ALIGNMENT_WRITERS[chosen](alignment, rows), path)
+
+
+def write_tree(tree: Tree, path: File, *, format: str | None = None) -> None:
+    """Write one tree, as `write_trees` does."""
+    write_trees([tree], path, format=format)
+
+
+def write_trees(trees: Iterable[Tree], path: File, *, format: str | None = None) -> None:
+    """Write ``"newick"``, a tree a line, or ``"nexus"``. Numbers keep all their digits.
+
+    `path` is as in `write_alignment`. The default is NEXUS if its ending says so, else Newick.
+    """
+    chosen, listed = choose_format(format, path, TREE_FORMATS), as_trees(trees)
+    _check_names({name for tree in listed for name in tree.names if name})
+    newick = (f"{tree.to_newick(digits=_EXACT)}\n" for tree in listed)
+    _write(_nexus_trees(listed) if chosen == "nexus" else newick, path)
+
+
+def choose_format(given: str | None, path: File, known: Collection[str]) -> str:
+    remedy = f"use one of {', '.join(known)}"
+    if given is not None:
+        if not isinstance(given, str) or given.lower() not in known:
+            raise InputError(f"format is {given!r}; {remedy}")
+        return given.lower()
+    name = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
+    found = "newick" if has_tree_ending(name) else format_by_ending(name)
+    if found is None and "newick" in known:
+        return "newick"
+    if found is None or found not in known:
+        cause = (
+            f"the ending of {name} says {found or 'no format'}" if name else "format is not given"
+        )
+        raise InputError(f"{cause}; {remedy}")
+    return found
+
+
+def _check_names(names: Iterable[str]) -> None:
+    for name in names:
+        if found := _NOT_TEXT.search(name):
+            raise InputError(f"the name {name!r} holds {found[0]!r}, which is not text; rename it")
+
+
+def _write(parts: Iterator[str], path: File) -> None:
+    if isinstance(path, str | os.PathLike):
+        with whole_file(path, "b") as file:
+            if unpacked_name(path).name == Path(path).name:
+                _send(parts, file)
+            else:
+                # Without a name or a time in it, the same data give the same bytes.
+                with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
+                    _send(parts, packed)
+    elif hasattr(path, "write"):
+        _send(parts, path)
+    else:
+        raise InputError(f"path has type {type(path).__name__}; give a file's name or an open file")
+
+
+def _send(parts: Iterator[str], file: IO[Any] | gzip.GzipFile) -> None:
+    is_binary = isinstance(file, io.RawIOBase | io.BufferedIOBase) or "b" in getattr(
+        file, "mode", ""
+    )
+    encoded: Iterator[Any] = map(str.encode, parts) if is_binary else parts
+    for part in encoded:
+        file.write(part)
+
+
+def _fasta(alignment: Alignment, rows: Iterator[str]) -> Iterator[str]:
+    for name, row in zip(alignment.names, rows, strict=True):
+        # Most programs end a name at the first blank, so the true one goes in the description.
+        word = re.sub(r"\s", "_", name)
+        yield f">{word}\n{row}\n" if word == name else f">{word} [name={name}]\n{row}\n"
+
+
+def _phylip(alignment: Alignment, rows: Iterator[str]) -> Iterator[str]:
+    for name in filter(_NOT_PHYLIP.search, alignment.names):
+        cause = f"PHYLIP cannot hold the name {name!r}, with its {_NOT_PHYLIP.findall(name)[0]!r}"
+        raise InputError(f"{cause}; rename it, or write NEXUS or FASTA")
+    # Short names are padded so that strict readers take them too.
+    width = max(_STRICT_NAME, *map(len, alignment.names))
+    yield f"{alignment.n_taxa} {alignment.n_sites}\n"
+    for name, row in zip(alignment.names, rows, strict=True):
+        yield f"{name:{width}}  {row}\n"
+
+
+def _nexus(alignment: Alignment, rows: Iterator[str]) -> Iterator[str]:
+    labels = _nexus_words(alignment.names)
+    width = max(map(len, labels))
+    yield f"#NEXUS\n\nbegin data;\n  dimensions ntax={len(labels)} nchar={alignment.n_sites};\n"
+    yield f"  format datatype={alignment.alphabet} missing=? gap=-;\n  matrix\n"
+    for label, row in zip(labels, rows, strict=True):
+        # NEXUS knows no J.
+        yield f"    {label:{width}}  {row.replace('J', '{IL}')}\n"
+    yield "  ;\nend;\n"
+    if alignment.site_loci is not None:
+        starts = np.flatnonzero(np.r_[True, alignment.site_loci[1:] != alignment.site_loci[:-1]])
+        stops = [*starts[1:].tolist(), alignment.n_sites]
+        ranges: list[list[str]] = [[] for _ in alignment.loci]
+        for locus, start, stop in zip(alignment.site_loci[starts], starts + 1, stops, strict=True):
+            ranges[locus].append(f"{start}-{stop}" if start < stop else f"{stop}")
+        yield "\nbegin sets;\n"
+        for name, listed in zip(_nexus_words(alignment.loci), ranges, strict=True):
+            yield f"  charset {name} = {' '.join(listed)};\n"
+        yield "end;\n"
+
+
+def _nexus_trees(trees: list[Tree]) -> Iterator[str]:
+    leaves = dict.fromkeys(leaf for tree in trees for leaf in tree.leaves)
+    numbers = {leaf: str(number) for number, leaf in enumerate(leaves, 1)}
+    labels = _nexus_words(leaves)
+    yield f"#NEXUS\n\nbegin taxa;\n  dimensions ntax={len(labels)};\n  taxlabels\n"
+    yield from (f"    {label}\n" for label in labels)
+    yield "  ;\nend;\n\nbegin trees;\n  translate\n"
+    yield ",\n".join(f"    {number} {label}" for number, label in enumerate(labels, 1)) + "\n  ;\n"
+    for place, tree in enumerate(trees, 1):
+        nodes = zip(tree.names, tree._is_leaf(), strict=True)
+        names = tuple(numbers[name] if leaf and name else name for name, leaf in nodes)
+        numbered = Tree._from_preorder(tree.parents, names, tree.lengths, tree.support)
+        rooting = "R" if tree._is_rooted() else "U"
+        yield f"  tree tree{place} = [&{rooting}] {numbered.to_newick(digits=_EXACT)}\n"
+    yield "end;\n"
+
+
+def _nexus_words(names: Collection[str]) -> list[str]:
+    """Others read a bare underscore as a space, so it is quoted where that would make two alike."""
+    spaced = {name for name in names if " " in name}
+    return [
+        name
+        if _BARE_IN_NEXUS.fullmatch(name) and name.replace("_", " ") not in spaced
+        else "'" + name.replace("'", "''") + "'"
+        for name in names
+    ]
+
+
+_ALIGNMENT_WRITERS: dict[str, Callable[[Alignment, Iterator[str]], Iterator[str]]] = {
+    "fasta": _fasta,
+    "phylip": _phylip,
+    "nexus": _nexus,
+}

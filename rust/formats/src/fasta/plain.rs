@@ -1,0 +1,183 @@
+//! A tidy FASTA file in one pass, through a buffer that stays in the cache. Holding the text would
+//! cost twice the memory and twice the time. Any doubt leaves the file to the general parser, which
+//! has the rules and the messages.
+
+use std::io::Read;
+
+use foldhash::HashSet;
+use memchr::memchr2;
+use segre_phylo::{Alphabet, GAP};
+use segre_runtime::{Result, SimdLevel};
+
+use crate::input::{Input, unwrapped};
+use crate::letters::{Dialect, Encoder, ONLY_PROTEIN};
+use crate::matrix::Alignment;
+use crate::source::{BYTES_PER_ITEM, SHRINK};
+
+const CHUNK: usize = 64 << 10;
+const LONGEST_TITLE: usize = 64 << 10;
+
+pub(crate) fn read_plain(input: &mut Input) -> Result<Option<Alignment>> {
+    if !input.head().starts_with(b">") {
+        return Ok(None);
+    }
+    match input.attempt(|input, size| read(input, size, Alphabet::Dna))? {
+        None => input.attempt(|input, size| read(input, size, Alphabet::Protein)),
+        found => Ok(found),
+    }
+}
+
+fn read(input: &mut Input, size: usize, alphabet: Alphabet) -> Result<Option<Alignment>> {
+    let (ctx, what) = (input.ctx, format!("{}: reading it", input.name));
+    let mut codes = ctx.budget().table(size, &what, SHRINK)?;
+    let mut rows = Rows::new(ctx.simd(), alphabet);
+    // Small files are cut up too, so that every test crosses the cuts.
+    let mut buffer = vec![0; CHUNK.min(size / 3 + 1)];
+    let (mut n_bytes, mut n_afforded) = (0, 0);
+    while let length @ 1.. = input.read(&mut buffer).map_err(unwrapped)? {
+        n_bytes += length;
+        if n_bytes > size || rows.add(&buffer[..length], &mut codes).is_none() {
+            return Ok(None);
+        }
+        if rows.names.len() > 2 * n_afforded {
+            n_afforded = rows.names.len();
+            ctx.budget().require(n_afforded as f64 * BYTES_PER_ITEM, &what, SHRINK)?;
+        }
+    }
+    let n_codes = rows.filled;
+    Ok(rows.finish().map(|names| Alignment::new(names, alphabet, codes.truncated(n_codes))))
+}
+
+/// Each method gives `None` if the file is not tidy.
+struct Rows {
+    simd: SimdLevel,
+    encoder: Encoder,
+    names: Vec<String>,
+    /// So much as has come of the title being read.
+    title: Option<Vec<u8>>,
+    last_byte: u8,
+    filled: usize,
+    width: Option<usize>,
+    /// Four for each code that DNA has no letter for, less one for each that is no gap.
+    protein_balance: i64,
+}
+
+impl Rows {
+    fn new(simd: SimdLevel, alphabet: Alphabet) -> Self {
+        // The meaning of a dot depends on the whole matrix, so make it a stray character.
+        let dialect = Dialect { aliases: vec![(b'.', ">".into())], ..Dialect::default() };
+        let (encoder, names) = (Encoder::new(alphabet, &dialect), Vec::new());
+        let (title, width) = (None, None);
+        Self { simd, encoder, names, title, last_byte: b'\n', filled: 0, width, protein_balance: 0 }
+    }
+
+    fn add(&mut self, mut text: &[u8], codes: &mut [i8]) -> Option<()> {
+        let start = self.filled;
+        while !text.is_empty() {
+            let used = if let Some(title) = &mut self.title {
+                let end = memchr2(b'\n', b'\r', text);
+                title.extend(&text[..end.unwrap_or(text.len())]);
+                (title.len() <= LONGEST_TITLE).then_some(())?;
+                if end.is_some() {
+                    self.end_title()?;
+                }
+                end.map_or(text.len(), |end| end + 1)
+            } else if text[0] == b'>' && matches!(self.last_byte, b'\n' | b'\r') {
+                self.end_row()?;
+                self.title = Some(Vec::new());
+                1
+            } else {
+                let (used, written) =
+                    self.encoder.encode(self.simd, text, &mut codes[self.filled..]);
+                self.filled += written;
+                used
+            };
+            self.last_byte = *text[..used].last()?;
+            text = &text[used..];
+        }
+        if self.encoder.alphabet == Alphabet::Protein {
+            self.protein_balance += protein_balance(self.simd, &codes[start..self.filled]);
+        }
+        Some(())
+    }
+
+    fn end_title(&mut self) -> Option<()> {
+        let title = self.title.take()?;
+        (!title.iter().any(|&byte| byte < b'\t' || (b'\r' < byte && byte < b' '))).then_some(())?;
+        let title = String::from_utf8_lossy(&title);
+        let name = super::name(&title);
+        let is_sound = !name.is_empty() && !name.contains(char::REPLACEMENT_CHARACTER);
+        is_sound.then(|| self.names.push(name.into()))
+    }
+
+    fn end_row(&mut self) -> Option<()> {
+        if self.names.is_empty() {
+            return Some(());
+        }
+        let width = *self.width.get_or_insert(self.filled);
+        (width > 0 && self.filled == width * self.names.len()).then_some(())
+    }
+
+    fn finish(mut self) -> Option<Vec<String>> {
+        self.end_row().filter(|()| self.title.is_none() && self.filled > 0)?;
+        // A quarter of such letters passes both of the general parser's tests for protein.
+        let is_sure = self.encoder.alphabet == Alphabet::Dna || self.protein_balance > 0;
+        let is_distinct = self.names.iter().collect::<HashSet<_>>().len() == self.names.len();
+        (is_sure && is_distinct).then_some(self.names)
+    }
+}
+
+fn protein_balance(simd: SimdLevel, codes: &[i8]) -> i64 {
+    // Letters that are read as missing can only be left out of the count.
+    let telling =
+        ONLY_PROTEIN.map(|l| Alphabet::Protein.code(l).filter(|&c| c >= 0).unwrap_or(i8::MAX));
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let mut balance = 0;
+            for chunk in codes.chunks(192) {
+                let (mut n_telling, mut n_letters) = (0u8, 0u8);
+                for &code in chunk {
+                    n_telling += u8::from(telling.iter().fold(false, |any, &c| any | (c == code)));
+                    n_letters += u8::from(code != GAP);
+                }
+                balance += 4 * i64::from(n_telling) - i64::from(n_letters);
+            }
+            balance
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use segre_runtime::Context;
+
+    use super::*;
+    use crate::source::parsed;
+
+    fn streamed(text: &str, alphabet: Alphabet) -> Option<Alignment> {
+        let ctx = Context::new(1);
+        read(&mut Input::new("f", text.as_bytes(), &ctx).unwrap(), text.len(), alphabet).unwrap()
+    }
+
+    #[test]
+    fn tidy_files_take_this_path() {
+        assert!(streamed(">a x\r\nACGT\r\nr-\r\n\r\n>é\r\nACGUN?", Alphabet::Dna).is_some());
+        assert!(streamed(">a\nMKLVEQ-\n>b\nMKIVEP*\n", Alphabet::Protein).is_some());
+    }
+
+    proptest! {
+        #[test]
+        fn what_it_reads_the_general_parser_reads_alike(
+            text in "(>[a-d ]{1,3}(\n|\r\n)([ACGTRN-]{3}|[ELAO.]{3}|[AC>; ]{2,3})\n?){1,4}"
+        ) {
+            let quick = streamed(&text, Alphabet::Dna).or_else(|| streamed(&text, Alphabet::Protein));
+            if let Some(quick) = quick {
+                let general = parsed(&text, |source| crate::fasta::read(source, source.text())).unwrap();
+                prop_assert_eq!((quick.names, quick.alphabet), (general.names, general.alphabet));
+                prop_assert_eq!(&*quick.codes, &*general.codes);
+            }
+        }
+    }
+}
