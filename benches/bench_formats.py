@@ -117,7 +117,7 @@ def bench_growth() -> Iterator[Figure]:
                 write(path, scale)
                 costs.append(measure(reader, path))
             (seconds, added, _), growth = costs[1], np.divide(costs[1], costs[0])
-            note = f"{added:.0f} MB; {growth[0]:.1f}x the time and {growth[1]:.1f}x the memory of a tenth"
+            note = f"{added:.0f} MB; over a tenth, time {growth[0]:.1f}x, memory {growth[1]:.1f}x"
             yield Figure(
                 f"reading {path.stat().st_size / 1e6:.0f} MB of .{ending}", seconds, note=note
             )

@@ -5,7 +5,7 @@ use segre_runtime::{Error, Result, SimdLevel, Table};
 
 use crate::matrix::{Piece, Row, transpose};
 use crate::source::{SHRINK, Source, shown};
-use crate::vectors::{self, Bases, LANES, Letters, base_code};
+use crate::vectors::{self, LANES};
 
 // Entries of a table that are not codes. Every code is greater.
 pub(crate) const INVALID: i8 = i8::MIN;
@@ -15,8 +15,6 @@ const DOT: i8 = i8::MIN + 2;
 
 /// Letters encoded at a time, which stay in the cache for the search for dots.
 const CHUNK: usize = 1 << 14;
-
-pub(crate) const ONLY_PROTEIN: [u8; 9] = *b"EFIJLOPQZ";
 
 /// What a format or a file's header says about its letters.
 #[derive(Default)]
@@ -113,7 +111,7 @@ fn is_protein(source: &Source, rows: &[Row]) -> Result<bool> {
         }
     }
     let count = |letters: &[u8]| letters.iter().map(|&l| counts[usize::from(l)]).sum::<u64>();
-    let (bases, only_protein) = (count(b"ACGTU"), count(&ONLY_PROTEIN));
+    let (bases, only_protein) = (count(b"ACGTU"), count(b"EFIJLOPQZ"));
     let all = bases + only_protein + count(b"BDHKMRSVWY");
     Ok(20 * only_protein > all && 4 * bases < 3 * all)
 }
@@ -121,9 +119,7 @@ fn is_protein(source: &Source, rows: &[Row]) -> Result<bool> {
 pub(crate) struct Encoder {
     pub alphabet: Alphabet,
     codes: [i8; 256],
-    /// Agrees with [`base_code`], so vectors may do its work.
-    plain_bases: bool,
-    letters: Letters,
+    table: vectors::Table,
 }
 
 impl Encoder {
@@ -137,18 +133,14 @@ impl Encoder {
             _ => alphabet.code(byte).unwrap_or(INVALID),
         };
         let codes = std::array::from_fn(|byte| plain(byte as u8));
-        let mut encoder =
-            Self { alphabet, codes, plain_bases: false, letters: Letters::new(&codes) };
+        let mut encoder = Self { alphabet, codes, table: vectors::Table::new(&codes) };
         for (symbol, letters) in &dialect.aliases {
             encoder.define(*symbol, encoder.union(letters).unwrap_or(INVALID));
         }
         if let Some(symbol) = dialect.match_symbol {
             encoder.define(symbol, DOT);
         }
-        let agrees =
-            |byte: u8| [INVALID, encoder.codes[usize::from(byte)]].contains(&base_code(byte));
-        encoder.plain_bases = (0..=u8::MAX).all(agrees);
-        encoder.letters = Letters::new(&encoder.codes);
+        encoder.table = vectors::Table::new(&encoder.codes);
         encoder
     }
 
@@ -211,17 +203,9 @@ impl Encoder {
     pub fn encode(&self, simd: SimdLevel, text: &[u8], out: &mut [i8]) -> (usize, usize) {
         let (mut at, mut filled) = (0, 0);
         while at < text.len() {
-            if self.plain_bases {
-                let (read, written) = vectors::encode(simd, Bases, &text[at..], &mut out[filled..]);
-                (at, filled) = (at + read, filled + written);
-            }
-            if text.len() - at >= LANES
-                && (text[at].is_ascii_alphabetic() || b"-?".contains(&text[at]))
-            {
-                let (read, written) =
-                    vectors::encode(simd, self.letters, &text[at..], &mut out[filled..]);
-                (at, filled) = (at + read, filled + written);
-            }
+            let (read, written) =
+                vectors::encode(simd, &self.table, &text[at..], &mut out[filled..]);
+            (at, filled) = (at + read, filled + written);
             // Whatever stopped the vectors is likely to recur, so stay with the table a while.
             let stretch = &text[at..text.len().min(at + 4 * LANES)];
             for (offset, &byte) in stretch.iter().enumerate() {

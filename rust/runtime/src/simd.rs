@@ -45,6 +45,16 @@ impl SimdLevel {
         self.name
     }
 
+    /// For the few operations that have no portable form.
+    #[cfg(target_arch = "x86_64")]
+    pub fn avx2(self) -> Option<pulp::x86::V3> {
+        match self.arch {
+            Arch::V3(avx2) => Some(avx2),
+            Arch::V4(avx512) => Some(*avx512),
+            _ => None,
+        }
+    }
+
     /// Run a closure for the compiler to vectorise at this level. Mark it `#[inline(always)]`.
     ///
     /// The `FnOnce` bound matters: handed straight to [`Self::dispatch`], a closure is called

@@ -5,12 +5,12 @@
 use std::io::Read;
 
 use foldhash::HashSet;
-use memchr::memchr2;
+use memchr::{memchr_iter, memchr2};
 use segre_phylo::{Alphabet, GAP};
 use segre_runtime::{Result, SimdLevel};
 
 use crate::input::{Input, unwrapped};
-use crate::letters::{Dialect, Encoder, ONLY_PROTEIN};
+use crate::letters::{Dialect, Encoder};
 use crate::matrix::Alignment;
 use crate::source::{BYTES_PER_ITEM, SHRINK};
 
@@ -58,7 +58,6 @@ struct Rows {
     last_byte: u8,
     filled: usize,
     width: Option<usize>,
-    /// Four for each code that DNA has no letter for, less one for each that is no gap.
     protein_balance: i64,
 }
 
@@ -96,7 +95,7 @@ impl Rows {
             text = &text[used..];
         }
         if self.encoder.alphabet == Alphabet::Protein {
-            self.protein_balance += protein_balance(self.simd, &codes[start..self.filled]);
+            self.protein_balance += protein_balance(&codes[start..self.filled]);
         }
         Some(())
     }
@@ -127,25 +126,12 @@ impl Rows {
     }
 }
 
-fn protein_balance(simd: SimdLevel, codes: &[i8]) -> i64 {
-    // Letters that are read as missing can only be left out of the count.
-    let telling =
-        ONLY_PROTEIN.map(|l| Alphabet::Protein.code(l).filter(|&c| c >= 0).unwrap_or(i8::MAX));
-    simd.vectorize(
-        #[inline(always)]
-        || {
-            let mut balance = 0;
-            for chunk in codes.chunks(192) {
-                let (mut n_telling, mut n_letters) = (0u8, 0u8);
-                for &code in chunk {
-                    n_telling += u8::from(telling.iter().fold(false, |any, &c| any | (c == code)));
-                    n_letters += u8::from(code != GAP);
-                }
-                balance += 4 * i64::from(n_telling) - i64::from(n_letters);
-            }
-            balance
-        },
-    )
+/// Four for each letter that DNA lacks, less one for each letter.
+fn protein_balance(codes: &[i8]) -> i64 {
+    let count = |code: i8| memchr_iter(code as u8, bytemuck::cast_slice(codes)).count() as i64;
+    let code = |&letter: &u8| Alphabet::Protein.code(letter);
+    // The commonest are enough, and each costs a pass.
+    4 * b"EFILPQ".iter().filter_map(code).map(count).sum::<i64>() - codes.len() as i64 + count(GAP)
 }
 
 #[cfg(test)]
