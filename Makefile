@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export PYO3_PYTHON := $(BIN)/python
 export VIRTUAL_ENV := $(VENV)
 
-.PHONY: demo build test test-install lint format bench
+.PHONY: demo build test test-install lint format bench fuzz
 
 demo: build
 	$(BIN)/segre tree examples/primates.nex --outgroup Tarsius_syrichta,Lemur_catta
@@ -42,3 +42,10 @@ format: $(VENV)/installed
 
 bench: build
 	$(BIN)/python benches/run.py $(ONLY)
+
+fuzz:
+	for target in $(or $(ONLY),$(notdir $(wildcard fuzz/seeds/*))); do \
+		mkdir -p fuzz/corpus/$$target; \
+		cargo fuzz run --sanitizer none --debug-assertions $$target fuzz/corpus/$$target \
+			fuzz/seeds/$$target -- -max_total_time=600 -timeout=5 || exit; \
+	done

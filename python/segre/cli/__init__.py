@@ -7,6 +7,7 @@ from segre.cli.compare import compare
 from segre.cli.convert import convert
 from segre.cli.info import info
 from segre.cli.patterns import patterns
+from segre.cli.plot import plot
 from segre.cli.quartets import quartets
 from segre.cli.simulate import simulate
 from segre.cli.splits import splits
@@ -33,6 +34,7 @@ main.add_command(compare)
 main.add_command(convert)
 main.add_command(info)
 main.add_command(patterns)
+main.add_command(plot)
 main.add_command(quartets)
 main.add_command(simulate)
 main.add_command(splits)

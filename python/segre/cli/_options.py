@@ -8,15 +8,33 @@ from typing import Any
 
 import click
 
+from segre import InputError
 from segre._core.runtime import MAX_THREADS
 from segre.cli._job import concerning
 from segre.cli._output import counted
 from segre.phylo import Alignment, count_patterns, one_snp_per_locus, read_alignment, read_species
 from segre.phylo.files import File, source_name
 from segre.phylo.quartets import QUARTET_METHODS
+from segre.plot import check_path
 
 # The readers check their own files, so that every fault in one gets the same kind of message.
 INPUT = click.Path(readable=False, allow_dash=True)
+
+
+class _Picture(click.ParamType[str]):
+    """A path that is checked before the work begins."""
+
+    name = "file"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            check_path(value)
+        except (InputError, ImportError) as error:
+            self.fail(str(error), param, ctx)
+        return str(value)
+
+
+PICTURE = _Picture()
 
 _READING = {
     "--one-snp-per-locus": "Keep of each locus (contig, charset or file) only the variable site "
@@ -108,6 +126,11 @@ output = click.option(
 taxa = click.option(
     "--taxa", metavar="NAMES", multiple=True, help="Use only these, separated by commas."
 )
+
+
+def plot(subject: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    text = f"Also draw {subject}, in an .svg, .pdf or .png file."
+    return click.option("--plot", "picture", metavar="FILE", type=PICTURE, help=text)
 
 
 def split_names(values: Iterable[str], known: Collection[str]) -> list[str]:

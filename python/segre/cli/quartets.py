@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import click
 import numpy as np
 
+from segre import plot
 from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import as_cell, counted, output, refuse_overwriting, write_table
@@ -30,6 +31,7 @@ _ROWS_AT_A_TIME = 1 << 14
 @options.classes
 @options.threads
 @options.output
+@options.plot("the weights as points of a triangle")
 def quartets(
     source: options.Source,
     species: str | None,
@@ -39,6 +41,7 @@ def quartets(
     n_classes: int | None,
     threads: int | None,
     destination: str | None,
+    picture: str | None,
 ) -> None:
     """Score the three topologies of every quartet, as a tab-separated table.
 
@@ -49,7 +52,7 @@ def quartets(
     Example:
       segre quartets genes.fasta --taxa Homo_sapiens,Pan,Gorilla,Pongo
     """
-    refuse_overwriting([*source.paths, species], [destination])
+    refuse_overwriting([*source.paths, species], [destination, picture])
     with job(threads), output(destination) as table:
         data = options.load_alignment(source)
         counts, groups = count_patterns(data), options.load_species(species, data)
@@ -71,6 +74,9 @@ def quartets(
         say(options.describe(data), *options.describe_leftovers(tips.omitted, tips.absent))
         say(f"{scored.method} at rank {scored.rank}: {size}")
         write_table(table, _HEADER, _rows(scored))
+    if picture:
+        with job():
+            plot.save(plot.quartet_triangle(scored), picture)
 
 
 def _rows(scored: QuartetScores) -> Iterator[list[str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 import numpy as np
 
-from segre import InputError
+from segre import InputError, plot
 from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import as_cell, counted, output, refuse_overwriting, write_table
@@ -21,6 +21,7 @@ from segre.phylo import (
 )
 from segre.phylo._taxa import TaxonIndex
 from segre.phylo.splits import as_side, split_rank
+from segre.plot._scores import MOST_LINES
 
 _HEADER = ("split", "size", "start", "end", "complete_sites", "score")
 
@@ -75,6 +76,7 @@ _HEADER = ("split", "size", "start", "end", "complete_sites", "score")
 )
 @options.threads
 @options.output
+@options.plot("the windows' scores along the alignment")
 def splits(
     source: options.Source,
     listed: tuple[str, ...],
@@ -87,6 +89,7 @@ def splits(
     rank: int | None,
     threads: int | None,
     destination: str | None,
+    picture: str | None,
 ) -> None:
     """Score splits, over the whole alignment or in windows, as a tab-separated table.
 
@@ -100,9 +103,9 @@ def splits(
     """
     if not (listed or list_path or tree_path):
         raise click.UsageError("give the splits to score, by --split, --splits or --tree")
-    if step and not window:
-        raise click.UsageError("--step needs --window")
-    refuse_overwriting([*source.paths, list_path, tree_path], [destination])
+    if (step or picture) and not window:
+        raise click.UsageError(f"{'--step' if step else '--plot'} needs --window")
+    refuse_overwriting([*source.paths, list_path, tree_path], [destination, picture])
     with job(threads), output(destination) as table:
         whole = options.load_alignment(source)
         tree = read_tree(options.opened(tree_path)) if tree_path else None
@@ -116,6 +119,8 @@ def splits(
             sides += _edges(tree, data.names) if tree else []
             if not sides:
                 raise InputError("the tree has no inner edge; give one that is not a star")
+            if picture and len(sides) > MOST_LINES:
+                raise click.UsageError(f"--plot draws up to {MOST_LINES} splits, not {len(sides)}")
             chosen_rank = split_rank(rank, count_patterns(data))
             scored = window_split_scores(
                 data,
@@ -131,6 +136,10 @@ def splits(
         say(*_summary(data, scored, chosen_rank, subflattening))
         say(*_uninformative(data, sides, chosen_rank, subflattening))
         write_table(table, _HEADER, _rows(data.names, sides, scored))
+    if picture:
+        with job():
+            labels = (", ".join(data.names[taxon] for taxon in side) for side in sides)
+            plot.save(plot.split_windows(scored, labels), picture)
 
 
 def _restricted(data: Alignment, taxa: list[str], tree: Tree | None) -> Alignment:

@@ -23,6 +23,14 @@ def preorder(parents: list[int]) -> list[int]:
     return order
 
 
+def children(parents: list[int]) -> list[list[int]]:
+    """Each node's children in order, for nodes in preorder."""
+    found: list[list[int]] = [[] for _ in parents]
+    for node in range(1, len(parents)):
+        found[parents[node]].append(node)
+    return found
+
+
 def subtree_sums(parents: list[int], values: Iterable[int]) -> list[int]:
     """The sum of `values` over each node and its descendants, for nodes in preorder."""
     sums = list(values)

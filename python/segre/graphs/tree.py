@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, KeysView
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import accumulate, compress
 from typing import Self
 
@@ -20,9 +21,11 @@ from segre._native import formats
 from segre.graphs._newick import write_newick
 from segre.graphs._preorder import preorder, subtree_sums
 from segre.graphs._rooting import Nodes, reroot
+from segre.graphs._text import draw_text
 
 # A frozenset keeps 16 bytes a slot, and may have four times as many slots as members.
 _BYTES_PER_MEMBER = 64
+_MOST_IN_NOTEBOOK = 300
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -127,6 +130,40 @@ class Tree(FrozenArrays):
         digits = as_integer(digits, "digits", low=1, high=17)
         lengths, support = self.lengths.tolist(), self.support.tolist()
         return write_newick(self.parents.tolist(), self.names, lengths, support, digits)
+
+    def to_text(
+        self, *, width: int = 80, support: bool = True, lengths: bool = True, ascii: bool = False
+    ) -> str:
+        """A drawing for a terminal, with a line for each node, in about `width` columns.
+
+        `support` and `lengths` are as in `segre.plot.tree`, and `ascii` avoids box-drawing
+        characters. Every edge takes at least one column.
+
+        Examples
+        --------
+        >>> print(Tree.from_newick("((a,b)0.9,c);").to_text())
+            ┌──── a
+        ┌───┤ 0.9
+        │   └──── b
+        ┤
+        └──────── c
+        """
+        return draw_text(
+            self.parents.tolist(),
+            self.names,
+            self.lengths.tolist() if lengths else None,
+            self.support.tolist() if support else None,
+            as_integer(width, "width", low=1, high=10_000),
+            ascii,
+        )
+
+    def _repr_svg_(self) -> str | None:
+        """A notebook's picture. Without one, it shows the `repr`."""
+        if len(self.leaves) > _MOST_IN_NOTEBOOK or not find_spec("matplotlib"):
+            return None
+        from segre.plot import _files, tree
+
+        return _files.render(tree(self), "svg").decode()
 
     def splits(self) -> KeysView[frozenset[str]]:
         """For each inner edge, the names on the side without the alphabetically first leaf.

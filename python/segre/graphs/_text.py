@@ -1,0 +1,71 @@
+"""Drawing a tree with characters. Each node has a line of its own, so labels never collide."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from segre._core.runtime import require_memory
+from segre.graphs import _preorder
+from segre.graphs._layout import bar_length, depths, inner_label, label
+
+_TO_ASCII = str.maketrans("─│┌└├┤┐", "-|/\\+++")
+_NARROWEST = 12
+# Without lengths, more columns for a branch would say nothing more.
+_CLADOGRAM_STEP = 4
+
+
+def draw_text(
+    parents: list[int],
+    names: Sequence[str | None],
+    lengths: list[float] | None,
+    support: list[float] | None,
+    width: int,
+    ascii_only: bool,
+) -> str:
+    children = _preorder.children(parents)
+    labels = [label(name or "") for name in names]
+    for node in (node for node, below in enumerate(children) if below):
+        labels[node] = "" if support is None else inner_label(names[node], support[node])
+    shares, deepest = depths(parents, lengths)
+    span = max(width - max(map(len, labels)) - 3, _NARROWEST)
+    if deepest is None:
+        span = min(span, _CLADOGRAM_STEP * (len(set(shares)) - 1))
+    columns = [0] * len(parents)
+    for node in range(1, len(parents)):
+        columns[node] = max(round(shares[node] * span), columns[parents[node]] + 1)
+
+    what = f"drawing a tree of {len(parents)} nodes as text"
+    require_memory(12 * len(parents) * (max(columns) + 1), what, "use segre.plot")
+    order = _top_to_bottom(children)
+    rows = np.argsort(order).tolist()
+    grid = np.full((len(parents), max(columns) + 1), " ")
+    for node, below in enumerate(children):
+        row, column = rows[node], columns[node]
+        if below:
+            grid[min(row, rows[below[0]]) : rows[below[-1]], column] = "│"
+            grid[row, column] = "┤" if below[1:] else "┐"
+        for child in below:
+            corner = "└" if child == below[-1] else "┌" if child == below[0] else "├"
+            grid[rows[child], column] = corner
+            grid[rows[child], column + 1 : columns[child] + 1] = "─"
+
+    lines = [("".join(grid[rows[node], : columns[node] + 1]), labels[node]) for node in order]
+    if deepest is not None:
+        bar = bar_length(deepest)
+        lines += [("", ""), ("├" + "─" * (round(bar / deepest * span) - 1) + "┤", f"{bar:g}")]
+    table = _TO_ASCII if ascii_only else {}
+    return "\n".join(f"{line.translate(table)} {text}".rstrip() for line, text in lines)
+
+
+def _top_to_bottom(children: list[list[int]]) -> list[int]:
+    """The nodes, each after the first half of its children."""
+    order, stack = [], [(0, False)]
+    while stack:
+        node, is_open = stack.pop()
+        if is_open:
+            order.append(node)
+        else:
+            below = [(child, False) for child in children[node]]
+            below.insert(len(below) // 2, (node, True))
+            stack += reversed(below)
+    return order

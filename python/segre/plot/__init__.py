@@ -1,0 +1,11 @@
+"""Pictures of trees, flattenings, quartets and splits. Drawing needs matplotlib.
+
+Each function returns a ``matplotlib.figure.Figure``: a new one, which pyplot does not manage, or
+that of the ``ax`` it is given.
+"""
+
+from segre.plot._files import check_path, save
+from segre.plot._scores import quartet_triangle, spectrum, split_windows
+from segre.plot._trees import tree
+
+__all__ = ["check_path", "quartet_triangle", "save", "spectrum", "split_windows", "tree"]

@@ -1,0 +1,89 @@
+"""Pictures as SVG, PDF and PNG."""
+
+import io
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from segre._core.errors import InputError
+from segre._core.files import whole_file
+from segre._core.runtime import require_memory
+from segre.plot._canvas import MISSING_GLYPH, require_matplotlib
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Without a date, one picture always has the same bytes. Packing harder would take most of the time.
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "png": {"pil_kwargs": {"compress_level": 3}},
+}
+# The dots per inch of a page of these inches, and in proportion between them.
+_INCHES, _DPI = (20, 80), (200, 130)
+# Older versions of matplotlib, and many viewers, stop at 16 bits.
+_MOST_PIXELS = 65_000
+
+
+def check_path(path: str | os.PathLike[str]) -> None:
+    """Raise now what `save` would raise after a long run.
+
+    Raises
+    ------
+    InputError
+        If the name does not end in .svg, .pdf or .png, or its folder cannot be written to.
+    ImportError
+        If matplotlib is not installed.
+    """
+    _format(path)
+    folder = Path(os.path.realpath(path)).parent
+    if Path(path).is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise InputError(f"{path}: cannot write there; give a file in a folder that can be written")
+    require_matplotlib()
+
+
+def save(figure: "Figure", path: str | os.PathLike[str]) -> None:
+    """Write SVG, PDF or PNG, by the name's ending. The file appears whole or not at all.
+
+    Labels stay text in SVG and PDF, so that they can be searched and edited.
+    """
+    if not hasattr(figure, "savefig"):
+        remedy = "give a figure, such as segre.plot.tree returns"
+        raise InputError(f"figure has type {type(figure).__name__}; {remedy}")
+    picture = render(figure, _format(path))
+    with whole_file(path, "b") as file:
+        file.write(picture)
+
+
+def render(figure: "Figure", format: str) -> bytes:
+    from matplotlib import rc_context
+
+    width, height = figure.get_size_inches()
+    dpi = min(float(np.interp(height, _INCHES, _DPI)), _MOST_PIXELS / max(width, height))
+    if format == "png":
+        require_memory(int(8 * width * height * dpi**2), "this picture", "write SVG or PDF")
+    picture = io.BytesIO()
+    with (
+        rc_context({"svg.fonttype": "none", "svg.hashsalt": "segre", "pdf.fonttype": 42}),
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        figure.savefig(picture, format=format, dpi=dpi, **_OPTIONS[format])
+    # An SVG is drawn with its viewer's fonts.
+    remedy = "no installed font has some letters of the names; install one, or write SVG"
+    said = (None if re.match(MISSING_GLYPH, str(w.message)) else w.message for w in caught)
+    for message in dict.fromkeys(said):
+        if message or format != "svg":
+            warnings.warn(message or remedy, stacklevel=3)
+    return picture.getvalue()
+
+
+def _format(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path has type {type(path).__name__}; give a file's name")
+    if (ending := Path(path).suffix.lower()[1:]) not in _OPTIONS:
+        raise InputError(f"{path}: the ending is no picture's; use .svg, .pdf or .png")
+    return ending
