@@ -124,7 +124,7 @@ def fit_markov_model(
 
 
 def _warn_of_unseen_leaves(nodes: Nodes, evidence: Evidence) -> None:
-    seen = (evidence.observations.codes >= 0).any(axis=1, where=evidence.weights > 0)
+    seen = np.logical_or.reduce(evidence.observations.codes >= 0, 1, where=evidence.weights > 0)
     if unseen := [nodes.tree.leaves[leaf] for leaf in np.flatnonzero(~seen[evidence.rows])]:
         names = ", ".join(map(repr, unseen[:3])) + ", ..." * (len(unseen) > 3)
         message = f"data has no state for {names}, so the edges there are undecided"
