@@ -1,6 +1,5 @@
 """Reading files: beside Biopython, at ten times the size, and a large VCF."""
 
-import gzip
 import subprocess
 import sys
 import tempfile
@@ -17,8 +16,10 @@ MEASURE = """
 import re, sys, time
 from segre import phylo
 peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-read, before, start = getattr(phylo, sys.argv[1]), peak(), time.perf_counter()
-read(sys.argv[2])
+value, steps = sys.argv[1], [getattr(phylo, name) for name in sys.argv[2:]]
+before, start = peak(), time.perf_counter()
+for step in steps:
+    value = step(value)
 print(time.perf_counter() - start, peak() - before, peak())
 """
 
@@ -72,16 +73,17 @@ def write_sites(path: Path, scale: int) -> None:
 
 
 def write_vcf(path: Path, n_snps: int, n_samples: int = 200) -> None:
-    """Ten SNPs a contig; the genotypes repeat after a thousand rows, beyond gzip's reach."""
+    """Ten SNPs a contig. Each joins two of a thousand half rows, so that a million all differ."""
     calls = np.random.default_rng(0).choice(
-        ["0/0", "0/1", "1/1", "./."], (1000, n_samples), p=[0.7, 0.15, 0.1, 0.05]
+        ["0/0", "0/1", "1/1", "./."], (1000, n_samples // 2), p=[0.7, 0.15, 0.1, 0.05]
     )
-    rows = ["\t".join(row) for row in calls]
+    halves = ["\t".join(row) for row in calls]
     titles = "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT".split()  # noqa: SIM905
-    with gzip.open(path, "wt", 1) if path.suffix == ".gz" else path.open("w") as file:
+    with path.open("w") as file:
         print(*titles, *(f"sample{i}" for i in range(n_samples)), sep="\t", file=file)
         for snp in range(n_snps):
-            file.write(f"contig{snp // 10}\t{snp}\t.\tA\tG\t.\tPASS\t.\tGT\t{rows[snp % 1000]}\n")
+            row = f"{halves[snp % 1000]}\t{halves[(snp + snp // 1000) % 1000]}"
+            file.write(f"contig{snp // 10}\t{snp}\t.\tA\tG\t.\tPASS\t.\tGT\t{row}\n")
 
 
 def write_ladder(path: Path, scale: int) -> None:
@@ -93,11 +95,11 @@ def write_map(path: Path, scale: int) -> None:
     path.write_text("".join(f"sample{i}\tspecies{i // 5}\n" for i in range(50_000 * scale)))
 
 
-def measure(reader: str, path: Path, rounds: int = 3) -> tuple[float, float, float]:
+def measure(steps: str, path: Path, rounds: int = 3) -> tuple[float, float, float]:
     """The best seconds, and the megabytes of `MEASURE`."""
     if sys.platform != "linux":
         raise Skipped("peak memory is read from Linux's /proc")
-    words = [sys.executable, "-c", MEASURE, reader, str(path)]
+    words = [sys.executable, "-c", MEASURE, str(path), *steps.split()]
     runs = (tuple(map(float, subprocess.check_output(words).split())) for _ in range(rounds))
     seconds, added, peak = min(runs)
     return seconds, added * 1.024e-3, peak * 1.024e-3
@@ -126,8 +128,8 @@ def bench_growth() -> Iterator[Figure]:
 
 def bench_vcf() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("snps.vcf", "snps.vcf.gz"):
-            write_vcf(path := Path(folder) / name, 1_000_000)
-            seconds, _, peak = measure("read_alignment", path, rounds=1)
-            note = f"{path.stat().st_size / 1e6:.0f} MB file, {peak:.0f} MB for the whole process"
-            yield Figure(f"{name}, 200 × 1,000,000", seconds, note=note)
+        write_vcf(path := Path(folder) / "snps.vcf", 1_000_000)
+        for title, steps in [("read", ""), ("read and counted", "count_patterns")]:
+            seconds, _, peak = measure(f"read_alignment {steps}", path, rounds=1)
+            note = f"200 × 1,000,000, {path.stat().st_size / 1e6:.0f} MB; peak {peak:.0f} MB"
+            yield Figure(f"VCF {title}", seconds, note=note)

@@ -49,6 +49,7 @@ def rows_of(path):
 DIALECTS = {
     "fasta": FASTA,
     "fasta with titles and blanks": each("\n> {name} gene; cds > 3\n {a} {b}\t\n\n"),
+    "fasta joined from files with marks": FASTA.replace("\n>", "\n\ufeff>"),
     "fasta with comments": "; old style\n" + each(">{name}\n;note\n{a}\n; more\n{b}\n"),
     "fasta in lower-case rna": "".join(
         f">{name}\n{row.lower().replace('t', 'u')}\n" for name, row in ROWS.items()
@@ -237,6 +238,7 @@ REFUSALS = [
     (gzip.compress(FASTA.encode())[:-9], "cut off"),
     (gzip.compress(FASTA.encode())[:-8] + bytes(8), "corrupt"),
     ("<!DOCTYPE html>", "HTML"),
+    ("{\\rtf1\\ansi >a", "rich text"),
     ("(a,b);", "the format is Newick"),
     ("a\tb\n", "line 1: no format is recognised"),
     ("CLUSTAL W\n", "no sequences"),

@@ -133,12 +133,24 @@ def test_names_in_a_map_stay_text(path, text, expected):
     [
         table("{}\t{}\n"),
         table("{1},{0}\n"),
+        "Canids,\n" + table("{},{}\n"),
         "id,species,name\n" + table("7,{1},{0}\n"),
         "Locality;Museum no.;Species\n" + table("Oslo;{};{}\n"),
     ],
 )
 def test_the_alignments_names_show_the_column_of_samples(path, text):
     assert read(read_species, path, text, samples=["a1", "a2", "b-1", "fox"]) == MAP
+
+
+def test_accents_match_however_they_are_encoded(path):
+    text = "e\u0301 z\u00e9bu\nb ze\u0301bu\n"
+    assert read(read_species, path, text, samples="\u00e9b") == dict.fromkeys("\u00e9b", "z\u00e9bu")
+
+
+@pytest.mark.parametrize("slip", ["Red_fox", "red fox."])
+def test_species_that_differ_by_a_slip_get_a_warning(path, slip):
+    with pytest.warns(UserWarning, match=f"'Red fox' and '{slip}' are two species"):
+        assert read(read_species, path, f"a,Red fox\nb,{slip}") == {"a": "Red fox", "b": slip}
 
 
 def test_a_partition_by_itself_takes_numbers_from_the_given_samples(path):

@@ -118,3 +118,8 @@ def test_counting_patterns_changes_nothing_that_shows():
 def test_the_canids_have_sixteen_loci(reference_data):
     data = read_alignment(reference_data / "phylo" / "canids.nex")
     assert (len(data.loci), data.loci[-1], (data.site_loci == 0).sum()) == (16, "VWF", 702)
+
+
+def test_accents_match_however_they_are_encoded():
+    joined = join_alignments({"x": Alignment("\u00e9", "A"), "y": Alignment(["e\u0301"], "C")})
+    assert joined == Alignment("\u00e9", ["AC"])

@@ -4,6 +4,7 @@ import difflib
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from typing import TypeAlias
+from unicodedata import normalize
 
 from segre._core.arguments import as_integer, as_list
 from segre._core.errors import InputError
@@ -25,6 +26,12 @@ def as_names(names: Iterable[str] | None, n_taxa: int) -> tuple[str, ...]:
         if count > 1:
             raise InputError(f"names holds {name!r} {count} times; give each taxon its own name")
     return tuple(map(str, listed))
+
+
+def first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Each name with the first that is the same text: macOS and Windows encode "é" differently."""
+    firsts: dict[str, str] = {}
+    return {name: firsts.setdefault(normalize("NFC", name), name) for name in names}
 
 
 class TaxonIndex:

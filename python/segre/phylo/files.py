@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable
 from typing import IO, Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from segre._core.runtime import runtime
 from segre._native import formats
 from segre.graphs import Tree
 from segre.phylo._folders import alignment_files, locus_names
-from segre.phylo._taxa import listing
+from segre.phylo._taxa import first_spellings, listing
 from segre.phylo.alignment import Alignment
 from segre.phylo.loci import join_alignments
 
@@ -100,9 +101,24 @@ def read_species(path: File, *, samples: Iterable[str] = ()) -> dict[str, str]:
         The alignment's names, in order. They show which of a table's columns holds the samples,
         and are what numbers refer to in a NEXUS file that lists no taxa of its own.
     """
-    pairs, unread = formats.read_species(runtime(), _opened(path), list(samples))
-    _warn(unread)
-    return dict(pairs)
+    file, known = _opened(path), list(samples)
+    pairs, unread = formats.read_species(runtime(), file, known)
+    read = dict(pairs)
+    spelt, species = first_spellings([*known, *read]), first_spellings(read.values())
+    _warn(unread + _look_alikes(_name(file), species.values()))
+    # Two samples that the file tells apart stay two.
+    renamed = [name if spelt[name] in read else spelt[name] for name in read]
+    return dict(zip(renamed, (species[name] for name in read.values()), strict=True))
+
+
+def _look_alikes(file: str, species: Iterable[str]) -> list[str]:
+    """A slip in typing a species' name would otherwise split it in two unnoticed."""
+    firsts: dict[str, str] = {}
+    for name in species:
+        plain = normalize("NFKC", name).casefold().replace("_", " ").rstrip(".")
+        if len(plain) > 2 and (first := firsts.setdefault(plain, name)) != name:
+            return [f"{file}: {first!r} and {name!r} are two species; if one, spell them alike"]
+    return []
 
 
 def source_name(names: list[str]) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
-from segre.phylo._taxa import listing
+from segre.phylo._taxa import first_spellings, listing
 from segre.phylo.alignment import Alignment
 
 _MISSING = -1
@@ -27,8 +27,10 @@ def join_alignments(alignments: Mapping[str, Alignment]) -> Alignment:
     >>> joined.sequences(), joined.loci, joined.site_loci.tolist()
     (['ACN', 'AGC', 'NNT'], ('cox1', 'rag2'), [0, 0, 1])
     """
-    _check(alignments)
-    parts = list(alignments.values())
+    _check_kinds(alignments)
+    spelt = first_spellings(name for part in alignments.values() for name in part.names)
+    parts = [_respelt(part, spelt) for part in alignments.values()]
+    _check_overlap(dict(zip(alignments, parts, strict=True)))
     names = dict.fromkeys(name for part in parts for name in part.names)
     rows, n_sites = {name: row for row, name in enumerate(names)}, sum(p.n_sites for p in parts)
     what = f"joining {len(parts)} alignments, of {len(rows)} names and {n_sites} sites in all,"
@@ -94,7 +96,12 @@ def one_snp_per_locus(alignment: Alignment) -> Alignment:
     )
 
 
-def _check(alignments: Mapping[str, Alignment]) -> None:
+def _respelt(part: Alignment, spelt: dict[str, str]) -> Alignment:
+    names = tuple(spelt[name] for name in part.names)
+    return part._replace(names=names, _data=part._codes()) if part.names != names and len(set(names)) == len(names) else part
+
+
+def _check_kinds(alignments: Mapping[str, Alignment]) -> None:
     if not isinstance(alignments, Mapping) or not alignments:
         raise InputError("alignments is no mapping, or is empty; give {locus: Alignment}")
     for key, part in alignments.items():
@@ -105,6 +112,9 @@ def _check(alignments: Mapping[str, Alignment]) -> None:
     if len(kinds) > 1:
         found = f"{kinds['dna']} is DNA and {kinds['protein']} is protein"
         raise InputError(f"{found}; join alignments of one kind")
+
+
+def _check_overlap(alignments: Mapping[str, Alignment]) -> None:
     uses = Counter(name for part in alignments.values() for name in part.names)
     for key, part in alignments.items():
         if len(alignments) > 1 and all(uses[name] == 1 for name in part.names):

@@ -15,11 +15,12 @@ pub enum Format {
     Vcf,
     Newick,
     Html,
+    RichText,
     Unknown,
 }
 
 /// How a first line begins, in any case.
-const SIGNATURES: [(&str, Format); 18] = [
+const SIGNATURES: [(&str, Format); 19] = [
     (">", Format::Fasta),
     ("#nexus", Format::Nexus),
     ("clustal", Format::Clustal),
@@ -38,6 +39,7 @@ const SIGNATURES: [(&str, Format); 18] = [
     ("<!doctype", Format::Html),
     ("<html", Format::Html),
     ("<?xml", Format::Html),
+    ("{\\rtf", Format::RichText),
 ];
 
 impl Format {
@@ -51,6 +53,7 @@ impl Format {
             Self::Vcf => "VCF",
             Self::Newick => "Newick",
             Self::Html => "HTML or XML",
+            Self::RichText => "an editor's rich text (RTF), not plain text",
             Self::Unknown => "unknown",
         }
     }

@@ -14,6 +14,7 @@ const SPECIES_TITLES: &str = "species population pop popmap sp group clade linea
 const SAMPLE_TITLES: &str = "sample individual indiv ind indv specimen sequence seq tip label \
                              accession isolate strain voucher taxon taxa trait id name";
 const TITLE_ENDINGS: [&str; 7] = ["", "s", "id", "ids", "name", "names", "code"];
+const MOST_TITLES: usize = 10;
 
 pub(crate) struct Assignments<'s> {
     source: &'s Source<'s>,
@@ -104,10 +105,16 @@ pub(crate) fn read_table<'s>(source: &'s Source<'s>, samples: &[String]) -> Resu
             && (titled.is_some() || !samples.contains(&first.cells[fullest]));
         Some((if is_better { fullest } else { titled? }, species))
     });
+    let is_sample = |record: &Record| samples.contains(&record.cells[0]);
+    // Without a header, a title looks like a sample that lacks its species.
+    let is_titled = !samples.is_empty()
+        && first_wide <= MOST_TITLES
+        && !records[..first_wide].iter().any(is_sample);
+    let rows = &records[if is_titled { first_wide } else { 0 }..];
     let ((sample, species), n_columns, body) = match header {
         Some(columns) => (columns, records[first_wide].cells.len(), &records[first_wide + 1..]),
-        None if n_found(1) > n_found(0) => ((1, 0), 2, &records[..]),
-        None => ((0, 1), 2, &records[..]),
+        None if n_found(1) > n_found(0) => ((1, 0), 2, rows),
+        None => ((0, 1), 2, rows),
     };
     // Stacks' population maps have a third column, of groups.
     let n_columns = match body.iter().map(|record| record.cells.len()).min() {

@@ -115,18 +115,22 @@ fn across_lines(
     out: &mut [i8],
     encode: impl Fn([u8; LANES]) -> ([i8; LANES], usize),
 ) -> (usize, usize) {
-    let (mut read, mut written) = (0, 0);
+    let (mut read, mut written, mut usual) = (0, 0, 0);
     while let Some(&letters) = text[read..].first_chunk::<LANES>()
         && let Some(codes) = out[written..].first_chunk_mut::<LANES>()
     {
         let valid;
         (*codes, valid) = encode(letters);
-        // A branch of its own lets the next vector load before this one is done.
+        // Lines are of one length. A branch that says so lets the next vector load before this one
+        // is done.
         if valid == LANES {
             (read, written) = (read + LANES, written + LANES);
             continue;
         }
-        (read, written) = (read + valid, written + valid);
+        if valid != usual {
+            usual = std::hint::black_box(valid);
+        }
+        (read, written) = (read + usual, written + usual);
         match text[read..] {
             [b'\r', b'\n', ..] => read += 2,
             [b'\n' | b'\r' | b' ', ..] => read += 1,

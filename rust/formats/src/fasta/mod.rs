@@ -12,6 +12,9 @@ use crate::matrix::{Alignment, Matrix, Row};
 use crate::scanner::Word;
 use crate::source::{Source, is_line_end, split_line, split_word};
 
+/// Joining files that were saved on Windows leaves one before each file's first title.
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
 /// `text` begins with '>'.
 pub(crate) fn read(source: &Source, mut text: &str) -> Result<Alignment> {
     let mut rows: Vec<Row> = Vec::new();
@@ -27,6 +30,7 @@ pub(crate) fn read(source: &Source, mut text: &str) -> Result<Alignment> {
         }
         let letters;
         (letters, text) = rest.split_at(next_marker(rest));
+        let letters = letters.strip_suffix(BYTE_ORDER_MARK).unwrap_or(letters);
         source.pass_bytes(letters.len())?;
         if let Some(row) = rows.last_mut() {
             row.push_letters(letters);
@@ -46,6 +50,8 @@ fn name(title: &str) -> &str {
 
 /// Where the next title or comment begins.
 fn next_marker(text: &str) -> usize {
-    let begins_line = |&at: &usize| text[..at].trim_end_matches([' ', '\t']).ends_with(is_line_end);
+    let begins_line = |&at: &usize| {
+        text[..at].trim_end_matches([' ', '\t', BYTE_ORDER_MARK]).ends_with(is_line_end)
+    };
     memchr2_iter(b'>', b';', text.as_bytes()).find(begins_line).unwrap_or(text.len())
 }

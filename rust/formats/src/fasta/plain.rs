@@ -5,7 +5,7 @@
 use std::io::Read;
 
 use foldhash::HashSet;
-use memchr::{memchr_iter, memchr2};
+use memchr::memchr2;
 use segre_phylo::{Alphabet, GAP};
 use segre_runtime::{Result, SimdLevel};
 
@@ -95,7 +95,7 @@ impl Rows {
             text = &text[used..];
         }
         if self.encoder.alphabet == Alphabet::Protein {
-            self.protein_balance += protein_balance(&codes[start..self.filled]);
+            self.protein_balance += protein_balance(self.simd, &codes[start..self.filled]);
         }
         Some(())
     }
@@ -127,11 +127,30 @@ impl Rows {
 }
 
 /// Four for each letter that DNA lacks, less one for each letter.
-fn protein_balance(codes: &[i8]) -> i64 {
-    let count = |code: i8| memchr_iter(code as u8, bytemuck::cast_slice(codes)).count() as i64;
-    let code = |&letter: &u8| Alphabet::Protein.code(letter);
-    // The commonest are enough, and each costs a pass.
-    4 * b"EFILPQ".iter().filter_map(code).map(count).sum::<i64>() - codes.len() as i64 + count(GAP)
+fn protein_balance(simd: SimdLevel, codes: &[i8]) -> i64 {
+    const LANES: usize = 64;
+    // The commonest are enough.
+    let telling = b"EFILPQ".map(|letter| Alphabet::Protein.code(letter).unwrap_or(i8::MAX));
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            let (vectors, rest) = codes.as_chunks::<LANES>();
+            let weight = |code: i8| {
+                let is_telling = telling.iter().fold(false, |any, &other| any | (other == code));
+                4 * i8::from(is_telling) - i8::from(code != GAP)
+            };
+            let mut balance = rest.iter().map(|&code| i64::from(weight(code))).sum();
+            // So few that their sums fit a byte.
+            for block in vectors.chunks(40) {
+                let mut sums = [0i8; LANES];
+                for vector in block {
+                    sums.iter_mut().zip(vector).for_each(|(sum, &code)| *sum += weight(code));
+                }
+                balance += i64::from(sums.iter().map(|&sum| i16::from(sum)).sum::<i16>());
+            }
+            balance
+        },
+    )
 }
 
 #[cfg(test)]

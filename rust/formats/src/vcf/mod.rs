@@ -170,7 +170,9 @@ impl Reader<'_> {
             let counts: Vec<_> = skipped.iter().map(|(why, n)| format!("{n} {why}")).collect();
             let cause = match counts.join(", ") {
                 none if none.is_empty() => "there are no rows; check the step that wrote it".into(),
-                all => format!("every row is skipped ({all}); give SNPs with GT that pass FILTER"),
+                all => format!(
+                    "every row is skipped ({all}); give SNPs with GT, or keep those rows that are only filtered or invariant"
+                ),
             };
             return Err(Error::Input(format!("{}: {cause}", self.name)));
         }
