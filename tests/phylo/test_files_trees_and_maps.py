@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from segre import InputError
+from segre import InputError, TooLargeError
 from segre.graphs import Tree
 from segre.phylo.files import read_species, read_tree, read_trees
 
@@ -144,7 +144,9 @@ def test_the_alignments_names_show_the_column_of_samples(path, text):
 
 def test_accents_match_however_they_are_encoded(path):
     text = "e\u0301 z\u00e9bu\nb ze\u0301bu\n"
-    assert read(read_species, path, text, samples="\u00e9b") == dict.fromkeys("\u00e9b", "z\u00e9bu")
+    assert read(read_species, path, text, samples="\u00e9b") == dict.fromkeys(
+        "\u00e9b", "z\u00e9bu"
+    )
 
 
 @pytest.mark.parametrize("slip", ["Red_fox", "red fox."])
@@ -160,6 +162,12 @@ def test_a_partition_by_itself_takes_numbers_from_the_given_samples(path):
     assert read(read_species, path, numbered, samples=MAP) == MAP
     with pytest.raises(InputError, match="'1-2' refers to taxa by number"):
         read_species(path)
+
+
+def test_a_partition_may_not_repeat_its_taxa_without_end(path):
+    text = sets("taxpartition s = x:" + " 1-." * 10**5, taxa="")
+    with pytest.raises(TooLargeError, match="10000000 times"):
+        read(read_species, path, text, samples=map(str, range(10**4)))
 
 
 def test_the_first_of_several_partitions_is_read_with_a_warning(path):

@@ -98,7 +98,11 @@ def one_snp_per_locus(alignment: Alignment) -> Alignment:
 
 def _respelt(part: Alignment, spelt: dict[str, str]) -> Alignment:
     names = tuple(spelt[name] for name in part.names)
-    return part._replace(names=names, _data=part._codes()) if part.names != names and len(set(names)) == len(names) else part
+    return (
+        part._replace(names=names, _data=part._codes())
+        if part.names != names and len(set(names)) == len(names)
+        else part
+    )
 
 
 def _check_kinds(alignments: Mapping[str, Alignment]) -> None:

@@ -1,8 +1,9 @@
 //! A TAXPARTITION as a species map.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
-use segre_runtime::Result;
+use segre_runtime::{Error, Result};
 
 use super::taxa::{Taxa, fold, is_number};
 use super::{Block, Command, blocks, commands};
@@ -11,6 +12,8 @@ use crate::source::{Source, shown};
 use crate::species::{Assignments, SpeciesMap};
 
 const SYMBOLS: &str = "=:,*()";
+/// Ranges and sets would let a short file name its taxa any number of times.
+const MOST_MENTIONS: usize = 10_000_000;
 
 /// The partition marked '*', else the first.
 pub(crate) fn read_species<'s>(
@@ -38,7 +41,7 @@ pub(crate) fn read_species<'s>(
     let own = Taxa::of(source, &blocks)?;
     let closed = !own.names.is_empty();
     let taxa = if closed { own } else { Taxa::new(samples.to_vec()) };
-    let mut lists = Lists { source, taxa, closed, sets: HashMap::new() };
+    let mut lists = Lists { source, taxa, closed, sets: HashMap::new(), mentions: Cell::new(0) };
     for set in sets_used(&blocks, partition)? {
         let members = lists.members(&set.words)?;
         lists.sets.insert(fold(&set.name.text), members);
@@ -97,6 +100,7 @@ struct Lists<'s> {
     /// The file lists its taxa, so any other name is a mistake.
     closed: bool,
     sets: HashMap<String, Vec<String>>,
+    mentions: Cell<usize>,
 }
 
 impl Lists<'_> {
@@ -133,7 +137,13 @@ impl Lists<'_> {
         while let Some(first) = words.first() {
             let (item, length) = self.item(words);
             words = &words[length..];
-            for member in self.expand(&item, first.place)? {
+            let named = self.expand(&item, first.place)?;
+            self.mentions.set(self.mentions.get() + named.len());
+            if self.mentions.get() > MOST_MENTIONS {
+                let cause = format!("its lists name taxa over {MOST_MENTIONS} times, the limit");
+                return Err(Error::TooLarge(self.source.about(format!("{cause}; name each once"))));
+            }
+            for member in named {
                 self.source.keep_item()?;
                 members.extend(seen.insert(member.clone()).then_some(member));
             }
