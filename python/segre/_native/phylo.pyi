@@ -10,9 +10,13 @@ __all__ = [
     "SplitTable",
     "alphabet_tables",
     "assemble_votes",
+    "class_matrices",
     "count_columns",
     "fill_all_quartets",
     "fill_dense",
+    "markov_tree",
+    "paralinear_distances",
+    "paralinear_tree",
     "quartet_tree",
     "resolve_ambiguity",
     "score_quartets",
@@ -33,6 +37,21 @@ class Assembled(TypedDict):
     weight: tuple[float, float, float]
     undecided_edges: int
     optimal: bool
+
+@type_check_only
+class Searched(TypedDict):
+    ends: list[list[int]]
+    model_ends: list[list[int]]
+    lengths: list[float]
+    contests: list[tuple[list[int], list[float], float]]
+    log_likelihood: float
+    strengths: tuple[float, float]
+    gamma_shape: float | None
+    class_rates: list[float]
+    class_weights: list[float]
+    root_distributions: list[float]
+    generators: NDArray[np.float32]
+    converged: bool
 
 @final
 class SplitScorer:
@@ -94,3 +113,16 @@ def quartet_tree(
 def assemble_votes(
     runtime: Runtime, n_taxa: int, quartets: NDArray[np.uint32], weights: _Floats, seed: int
 ) -> Assembled: ...
+def paralinear_distances(runtime: Runtime, patterns: _Patterns, out: _Floats) -> int: ...
+def paralinear_tree(
+    runtime: Runtime, patterns: _Patterns
+) -> tuple[list[list[int]], list[float]]: ...
+def markov_tree(
+    runtime: Runtime,
+    patterns: _Patterns,
+    given: tuple[NDArray[np.uint32], list[bool], bool] | None,
+    seed: int,
+) -> Searched: ...
+def class_matrices(
+    runtime: Runtime, generators: NDArray[np.float32], n_states: int, rate: float, out: _Floats
+) -> None: ...

@@ -6,16 +6,21 @@ from segre.phylo.alignment import Alignment
 from segre.phylo.assembly import QuartetAssembly, QuartetWeight, assemble_quartets
 from segre.phylo.counting import count_patterns
 from segre.phylo.files import read_alignment, read_species, read_tree, read_trees
-from segre.phylo.inference import QuartetCensus, TreeResult, infer_tree
 from segre.phylo.loci import join_alignments, one_snp_per_locus
+from segre.phylo.inference import infer_tree
+from segre.phylo.likelihood import EdgeContest, MarkovFit
+from segre.phylo.paralinear import distances
 from segre.phylo.patterns import Flattening, PatternCounts
 from segre.phylo.quartets import QuartetScores, quartet_scores
+from segre.phylo.results import QuartetCensus, TreeResult
 from segre.phylo.splits import WindowScores, split_scores, subflattening, window_split_scores
 from segre.phylo.writing import write_alignment, write_tree, write_trees
 
 __all__ = [
     "Alignment",
+    "EdgeContest",
     "Flattening",
+    "MarkovFit",
     "MarkovModel",
     "PatternCounts",
     "QuartetAssembly",
@@ -28,6 +33,7 @@ __all__ = [
     "assemble_quartets",
     "consensus",
     "count_patterns",
+    "distances",
     "infer_tree",
     "join_alignments",
     "one_snp_per_locus",

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from segre._core.runtime import runtime
 from segre.graphs import Tree
-from segre.phylo.assembly import _rooted
+from segre.phylo._outgroups import rooted
 from segre.phylo.patterns import PatternCounts
 from segre.phylo.splits import split_scorer, warn_of_gaps
 
@@ -26,7 +26,7 @@ def eriksson_tree(counts: PatternCounts, rank: int, outgroup: list[str]) -> tupl
     sides = {side for side in sides if 1 < len(side) < counts.n_taxa - 1}
     sides -= _tied_edges(sides, scores)
     tree = _as_tree(sides, counts.names)
-    return _rooted(tree, outgroup) if outgroup else tree, counts.n_taxa - 3 - len(sides)
+    return rooted(tree, outgroup), counts.n_taxa - 3 - len(sides)
 
 
 class _Scores:

@@ -1,7 +1,6 @@
 """From weighted quartets to a tree."""
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +13,7 @@ from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._native import phylo as native
 from segre.graphs import Tree
+from segre.phylo._outgroups import rooted
 from segre.phylo._taxa import Taxa, as_names
 from segre.phylo.patterns import as_weights
 from segre.phylo.quartets import as_quartets
@@ -101,28 +101,6 @@ def finish_assembly(
     """Name the kernel's tree, root it, and hang the unplaced taxa from it."""
     unplaced = tuple(names[taxon] for taxon in found["unplaced"])
     labels = [None if taxon is None else names[taxon] for taxon in found["taxa"]]
-    parents, support, base = found["parents"], found["support"], 0
-    placed_outgroup = [name for name in outgroup if name not in unplaced]
-    # Rooting comes first, so that an unplaced taxon never falls among the outgroup.
-    if 0 < len(placed_outgroup) < len(names) - len(unplaced):
-        rooted = _rooted(Tree(parents, labels, support=support), placed_outgroup)
-        parents, labels, support = rooted.parents.tolist(), [*rooted.names], rooted.support.tolist()
-        # A third branch at the root would show a split that no quartet supports.
-        base = max(node for node in parents if node > 0 and parents[node] == 0)
-    tree = Tree(
-        [*parents, *[base] * len(unplaced)],
-        [*labels, *unplaced],
-        support=[*support, *[math.nan] * len(unplaced)],
-    )
+    tree = rooted(Tree(found["parents"], labels, support=found["support"]), outgroup, unplaced)
     weight = QuartetWeight(*found["weight"])
     return QuartetAssembly(tree, weight, found["undecided_edges"], unplaced, found["optimal"])
-
-
-def _rooted(tree: Tree, outgroup: list[str]) -> Tree:
-    """The search is not thrown away because its result scatters the outgroup."""
-    try:
-        return tree.rooted(outgroup)
-    except InputError:
-        message = f"the outgroup is not one side of the tree, so it is rooted on {outgroup[0]!r}"
-        warnings.warn(message, stacklevel=4)
-        return tree.rooted(outgroup[0])

@@ -1,72 +1,39 @@
 """From sequences to a tree."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from segre._core.arguments import RandomState, as_integer, as_list, draw_seed
+from segre._core.arguments import RandomState, as_integer, draw_seed
 from segre._core.errors import InputError
-from segre._core.runtime import runtime
-from segre._native import phylo as native
 from segre.graphs import Tree
-from segre.phylo._eriksson import eriksson_tree
-from segre.phylo._species import Grouping, SpeciesMap, group_samples
-from segre.phylo._taxa import TaxonIndex, listing
-from segre.phylo.assembly import QuartetWeight, finish_assembly
+from segre.phylo._outgroups import outgroup_tips
+from segre.phylo._rows import has_constant_sites
+from segre.phylo._searches import (
+    ErikssonSearch,
+    MarkovSearch,
+    ParalinearSearch,
+    QuartetSearch,
+    Search,
+)
+from segre.phylo._species import SpeciesMap, group_samples
+from segre.phylo._taxa import listing
+from segre.phylo._wiring import check_leaves
 from segre.phylo.counting import Data, count_patterns
 from segre.phylo.quartets import QUARTET_METHODS, choose_method, mixture_rank
+from segre.phylo.results import TreeResult
 from segre.phylo.splits import split_rank
 
-TREE_METHODS = (*QUARTET_METHODS, "eriksson")
-
-
-@dataclass(frozen=True)
-class QuartetCensus:
-    """Counts of quartets of samples.
-
-    Attributes
-    ----------
-    choice
-        ``"all"``; ``"sampled"`` for every quartet of species, each from random samples; or
-        ``"adaptive"`` for quartets around the edges of the tree.
-    without_sites, tied
-        Scored quartets that cast no vote: for want of a usable site, or by a three-way tie.
-    """
-
-    choice: str
-    possible: int
-    scored: int
-    without_sites: int
-    tied: int
-
-
-@dataclass(frozen=True)
-class TreeResult:
-    """A tree and how it was reached.
-
-    Attributes
-    ----------
-    tree, undecided_edges, unplaced, optimal
-        As in `QuartetAssembly`.
-    quartet_weight, quartets, rank
-        The votes, their number, and the rank that flattenings were held to; ``None`` where the
-        method has none.
-    omitted_samples
-        Samples that the species map does not list, which were left out.
-    absent_samples
-        Samples that the species map lists and the data do not have.
-    """
-
-    tree: Tree
-    method: str
-    rank: int | None = None
-    quartet_weight: QuartetWeight | None = None
-    quartets: QuartetCensus | None = None
-    optimal: bool = False
-    undecided_edges: int = 0
-    unplaced: tuple[str, ...] = ()
-    omitted_samples: tuple[str, ...] = ()
-    absent_samples: tuple[str, ...] = ()
+TREE_METHODS = ("markov", "paralinear", *QUARTET_METHODS, "eriksson")
+# The methods that take each setting. The first is the one that the setting implies.
+METHODS_TAKING = {
+    "species": QUARTET_METHODS,
+    "quartets": QUARTET_METHODS,
+    "rank": (*QUARTET_METHODS, "eriksson"),
+    "n_classes": (*QUARTET_METHODS, "eriksson"),
+    "start": ("markov",),
+    "fixed": ("markov",),
+}
 
 
 def infer_tree(
@@ -75,6 +42,8 @@ def infer_tree(
     method: str | None = None,
     species: SpeciesMap | None = None,
     outgroup: str | Iterable[str] | None = None,
+    start: Tree | None = None,
+    fixed: Tree | None = None,
     rank: int | None = None,
     n_classes: int | None = None,
     quartets: int | Literal["all", "auto"] = "auto",
@@ -88,15 +57,19 @@ def infer_tree(
     data
         An `Alignment`, `PatternCounts`, or an ``(n_taxa, n_sites)`` array of states.
     method
-        One of `quartet_scores`'s, or ``"eriksson"``, which joins clusters by `split_scores` and
-        takes no `species`. The default is the best method for the data, which may change between
-        versions; it is now ``"svdquartets"``.
+        ``"markov"``, a likelihood search under a mixture of general Markov classes;
+        ``"paralinear"``, the minimum evolution tree on `distances`; one of `quartet_scores`'s; or
+        ``"eriksson"``, which joins clusters by `split_scores`. The default is ``"markov"``, or
+        ``"svdquartets"`` for data from a VCF or if a setting of the quartet methods is given.
     species
-        ``{sample: species}``; the leaves are then species.
+        ``{sample: species}``, for a quartet method; the leaves are then species.
     outgroup
         One leaf or several to root on. A sample stands for its species. By default the tree is
         unrooted, and written from the node beside its first taxon. If the tree scatters the
         outgroup, it is rooted on the first name, with a warning.
+    start, fixed
+        For ``"markov"``, a tree to refine, or one to leave as it is but for its lengths and
+        support. It has the data's names, and may have polytomies.
     rank, n_classes, n_states
         As in `quartet_scores`.
     quartets
@@ -106,50 +79,62 @@ def infer_tree(
         A seed or Generator. One seed gives one tree on any number of threads.
     """
     counts = count_patterns(data, n_states=n_states)
-    if method and method not in TREE_METHODS:
+    is_auto = isinstance(quartets, str) and quartets == "auto"
+    settings = {"species": species, "start": start, "fixed": fixed, "rank": rank}
+    settings |= {"n_classes": n_classes, "quartets": None if is_auto else quartets}
+    chosen = method or _default_method(data, settings)
+    _check_settings(chosen, settings)
+    search: Search
+    leaves = counts.names
+    if chosen in QUARTET_METHODS:
+        choice, tips = choose_method(chosen, rank, n_classes, counts), group_samples(leaves, species)
+        search, leaves = QuartetSearch(choice, tips, _allowance(quartets)), tips.names
+    elif chosen == "eriksson":
+        group_samples(leaves, None)
+        search = ErikssonSearch(split_rank(mixture_rank(rank, n_classes, counts.n_states), counts))
+    elif chosen == "paralinear":
+        search = ParalinearSearch()
+    else:
+        search = _markov_search(leaves, start, fixed)
+        if len(leaves) == 3 and not method and fixed is None:
+            remedy = "give at least four, or ask for method 'markov' to get its branch lengths"
+            raise InputError(f"the data have 3 taxa, which fit only one tree; {remedy}")
+    rooting = outgroup_tips(outgroup, leaves, species or {})
+    if chosen in ("markov", "paralinear") and not has_constant_sites(counts):
+        warnings.warn(_VARIABLE_SITES_ALONE, stacklevel=2)
+    return search.run(counts, rooting, draw_seed(rng))
+
+
+_VARIABLE_SITES_ALONE = (
+    "no site is constant; if only variable sites were kept, this method's branch lengths are too "
+    "long and its tree may be biased: include the constant sites, or use 'svdquartets'"
+)
+
+
+def _default_method(data: Data, settings: Mapping[str, object]) -> str:
+    implied = (METHODS_TAKING[name][0] for name, value in settings.items() if value is not None)
+    return next(implied, "svdquartets" if getattr(data, "file_format", None) == "vcf" else "markov")
+
+
+def _check_settings(method: str, settings: Mapping[str, object]) -> None:
+    if method not in TREE_METHODS:
         raise InputError(f"method is {method!r}; use one of {listing(TREE_METHODS, most=9)}")
-    if method == "eriksson":
-        if species is not None:
-            remedy = f"use one of {listing(QUARTET_METHODS)}"
-            raise InputError(f"method 'eriksson' takes no species; {remedy}")
-        rooting = _outgroup_tips(outgroup, group_samples(counts.names, None), {})
-        rank = split_rank(mixture_rank(rank, n_classes, counts.n_states), counts)
-        tree, undecided = eriksson_tree(counts, rank, rooting)
-        return TreeResult(tree, method, rank, undecided_edges=undecided)
-    choice = choose_method(method or "svdquartets", rank, n_classes, counts)
-    tips = group_samples(counts.names, species)
-    rooting = _outgroup_tips(outgroup, tips, species or {})
-    allowance: int | str = quartets
-    if not (isinstance(quartets, str) and quartets in ("all", "auto")):
-        allowance = min(as_integer(quartets, "quartets, unless 'all' or 'auto',", low=1), 2**62)
-    found, how, census = native.quartet_tree(
-        runtime(), counts._native(), choice, tips.members, allowance, draw_seed(rng)
-    )
-    assembly = finish_assembly(found, tips.names, rooting)
-    return TreeResult(
-        assembly.tree,
-        choice.name,
-        choice.rank,
-        quartet_weight=assembly.weight,
-        quartets=QuartetCensus(how, tips.n_quartets, *census),
-        optimal=assembly.optimal,
-        undecided_edges=assembly.undecided_edges,
-        unplaced=assembly.unplaced,
-        omitted_samples=tips.omitted,
-        absent_samples=tips.absent,
-    )
+    for name, value in settings.items():
+        if value is not None and method not in (takers := METHODS_TAKING[name]):
+            remedy = f"use {'one of ' * (len(takers) > 1)}{listing(takers)}"
+            raise InputError(f"method {method!r} takes no {name}; {remedy}")
 
 
-def _outgroup_tips(
-    outgroup: str | Iterable[str] | None, tips: Grouping, species: SpeciesMap
-) -> list[str]:
-    """Checked before the search, so that a slip of the pen costs no time."""
-    if outgroup is None:
-        return []
-    given = as_list(outgroup)
-    named = [name if name in tips.names else species.get(str(name), name) for name in given]
-    index = TaxonIndex(tips.names)
-    chosen = {index.positions([name], "the outgroup")[0]: None for name in named}
-    if len(chosen) == len(tips.names):
-        raise InputError("the outgroup holds every taxon; leave some for the ingroup")
-    return [tips.names[tip] for tip in chosen]
+def _allowance(quartets: int | str) -> int | str:
+    if isinstance(quartets, str) and quartets in ("all", "auto"):
+        return quartets
+    return min(as_integer(quartets, "quartets, unless 'all' or 'auto',", low=1), 2**62)
+
+
+def _markov_search(names: tuple[str, ...], start: Tree | None, fixed: Tree | None) -> MarkovSearch:
+    if start is not None and fixed is not None:
+        raise InputError("both a start tree and a fixed tree are given; give one of them")
+    given = start if fixed is None else fixed
+    if given is not None:
+        check_leaves(given, names, "start" if fixed is None else "fixed")
+    return MarkovSearch(given, fixed is not None)

@@ -4,6 +4,8 @@ mod alphabet;
 pub mod assembly;
 mod bits;
 pub mod comparison;
+pub mod distances;
+pub mod likelihood;
 pub mod patterns;
 pub mod quartets;
 pub mod search;

@@ -1,4 +1,5 @@
 mod comparison;
+mod markov;
 mod patterns;
 mod quartets;
 mod splits;
@@ -8,6 +9,7 @@ use pyo3::prelude::*;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     comparison::register(module)?;
+    markov::register(module)?;
     patterns::register(module)?;
     quartets::register(module)?;
     splits::register(module)?;

@@ -10,15 +10,21 @@ pub fn neighbour_joining(ctx: &Context, mut distances: Vec<f64>, n: usize) -> Re
     let mut joins = Vec::with_capacity(n - 1);
     for size in (2..=n).rev() {
         ctx.check()?;
-        let criterion = |row: usize| {
-            let others = distances[row * n..][..row].iter().zip(&sums);
-            let own = sums[row];
-            others.map(move |(distance, sum)| (size - 2) as f64 * distance - sum - own)
-        };
-        let least = |row: usize| criterion(row).reduce(|a, b| if b < a { b } else { a });
-        let rows = (1..size).filter_map(|row| Some((least(row)?, row)));
-        let (best, j) = rows.min_by(|a, b| a.0.total_cmp(&b.0)).expect("two clusters remain");
-        let i = criterion(j).position(|value| value == best).unwrap_or(0);
+        let others = (size - 2) as f64;
+        let row = |j: usize| &distances[j * n..][..j];
+        let (best, j) = ctx.simd().vectorize(
+            #[inline(always)]
+            || {
+                let mut best = (f64::INFINITY, 1);
+                for j in 1..size {
+                    let least = least_criterion(row(j), &sums[..j], others) - sums[j];
+                    best = if least < best.0 { (least, j) } else { best };
+                }
+                best
+            },
+        );
+        let is_best = |(distance, sum): (&f64, &f64)| others * distance - sum - sums[j] == best;
+        let i = row(j).iter().zip(&sums).position(is_best).unwrap_or(0);
 
         // The join takes row i, and the last row moves into row j.
         let (between, last) = (distances[i * n + j], size - 1);
@@ -40,6 +46,21 @@ pub fn neighbour_joining(ctx: &Context, mut distances: Vec<f64>, n: usize) -> Re
         sums.swap_remove(j);
     }
     Ok(Topology::from_joins(&joins))
+}
+
+#[inline(always)]
+fn least_criterion(distances: &[f64], sums: &[f64], others: f64) -> f64 {
+    let lesser = |a: f64, b: f64| if b < a { b } else { a };
+    let ((distances, last), (sums, last_sums)) =
+        (distances.as_chunks::<16>(), sums.as_chunks::<16>());
+    let mut least = [f64::INFINITY; 16];
+    for (distances, sums) in distances.iter().zip(sums) {
+        for lane in 0..16 {
+            least[lane] = lesser(least[lane], others * distances[lane] - sums[lane]);
+        }
+    }
+    let rest = last.iter().zip(last_sums).map(|(distance, sum)| others * distance - sum);
+    least.into_iter().chain(rest).fold(f64::INFINITY, lesser)
 }
 
 #[cfg(test)]

@@ -1,0 +1,83 @@
+"""Setting aside the rows that add nothing to a search: copies of another row, and empty ones."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from segre._core.errors import InputError
+from segre.phylo.patterns import PatternCounts
+
+_MISSING = -1
+_FEWEST_ROWS = 3
+# Exact probabilities stand for this many sites, so that thresholds on counts never bind.
+_EXACT_SITES = 1e6
+_ENOUGH_TO_JUDGE = 100
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows to search on, the copies of each by its place among them, and the empty ones."""
+
+    counts: PatternCounts
+    copies: dict[int, list[str]]
+    empty: tuple[str, ...]
+
+    @property
+    def identical(self) -> tuple[tuple[str, ...], ...]:
+        return tuple((self.counts.names[row], *names) for row, names in self.copies.items())
+
+
+def as_sites(counts: PatternCounts) -> PatternCounts:
+    """`counts`, scaled to be numbers of sites, which are known to be there."""
+    if not counts.n_sites:
+        raise InputError("the data have no sites; give at least one")
+    if counts.exact:
+        return replace(counts, counts=counts.counts * (_EXACT_SITES / counts.n_sites))
+    return counts
+
+
+def all_rows(counts: PatternCounts) -> Rows:
+    if counts.n_taxa < _FEWEST_ROWS:
+        raise InputError(f"there are only {counts.n_taxa} taxa; a tree needs at least three")
+    return Rows(counts, {}, ())
+
+
+def distinct_rows(counts: PatternCounts) -> Rows:
+    """A gap is the same as a missing state, and patterns without weight play no part."""
+    all_rows(counts)
+    weighed = np.flatnonzero(counts.counts) if not counts.counts.all() else slice(None)
+    groups: dict[bytes, list[int]] = {}
+    empty = []
+    for taxon, row in enumerate(counts.patterns):
+        codes = np.maximum(row[weighed], _MISSING)
+        if codes.max() == _MISSING:
+            empty.append(taxon)
+        else:
+            groups.setdefault(codes.tobytes(), []).append(taxon)
+    if counts.n_taxa - len(empty) < _FEWEST_ROWS:
+        known = f"only {counts.n_taxa - len(empty)} of the {counts.n_taxa} rows have a known state"
+        raise InputError(f"{known}; a tree needs at least three")
+    kept = list(groups.values())
+    while len(kept) < _FEWEST_ROWS:
+        kept.append([max(kept, key=len).pop()])
+    kept.sort()
+    names = counts.names
+    return Rows(
+        counts._select([group[0] for group in kept]),
+        {row: [names[taxon] for taxon in group[1:]] for row, group in enumerate(kept) if group[1:]},
+        tuple(names[taxon] for taxon in empty),
+    )
+
+
+def has_constant_sites(counts: PatternCounts) -> bool:
+    """Whether some site shows no sign of change, or the sites are too few to expect one.
+
+    Among many taxa every site of a gene may vary; but sites chosen for varying are mostly SNPs.
+    """
+    codes, weights = counts.patterns, counts.counts
+    if counts.exact or counts.n_sites < _ENOUGH_TO_JUDGE:
+        return True
+    n_seen = sum((codes == state).any(axis=0) for state in range(counts.n_states))
+    is_ambiguous = codes.max(axis=0) >= counts.n_states
+    is_constant = (n_seen == 1) & ~is_ambiguous
+    return bool(weights[is_constant].any() or weights[n_seen > 2].sum() > counts.n_sites / 2)

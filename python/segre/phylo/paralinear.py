@@ -1,0 +1,54 @@
+"""Paralinear distances, and the balanced minimum evolution tree on them."""
+
+import warnings
+
+import numpy as np
+
+from segre._core.arrays import Floats, allocate
+from segre._core.runtime import runtime
+from segre._native import phylo as native
+from segre.graphs import Tree
+from segre.phylo._rows import Rows, as_sites
+from segre.phylo._taxa import Taxa
+from segre.phylo._wiring import as_tree
+from segre.phylo.counting import Data, count_patterns
+
+_ROUNDING = 1e-9
+
+
+def distances(data: Data, taxa: Taxa | None = None, *, n_states: int | None = None) -> Floats:
+    """The matrix of paralinear distances (Lake 1994), which add along any general Markov tree.
+
+    For a pair's joint table J of k states it is ``-(log det J - sum(log(margins)) / 2) / k``,
+    which is near the substitutions per site. Each pair uses the sites where both are definite.
+
+    Every entry is finite. A saturated pair gets the greatest distance that its sites could show.
+    A pair with too few sites in common gets its shortest detour through a third taxon, with a
+    warning.
+
+    Parameters
+    ----------
+    data, taxa, n_states
+        As in `count_patterns`.
+
+    Examples
+    --------
+    >>> from segre.phylo import Alignment
+    >>> distances(Alignment("ab", ["ACGT" * 10, "ACGT" * 9 + "CGTA"])).round(3).tolist()
+    [[0.0, 0.105], [0.105, 0.0]]
+    """
+    counts = as_sites(count_patterns(data, taxa, n_states=n_states))
+    what = f"a matrix of the distances between {counts.n_taxa} taxa"
+    matrix = allocate((counts.n_taxa,) * 2, what, "give fewer taxa; infer_tree needs no matrix")
+    if n_unknown := native.paralinear_distances(runtime(), counts._native(), matrix.reshape(-1)):
+        message = f"{n_unknown} of the pairs share too few sites, and are estimated through others"
+        warnings.warn(message, stacklevel=2)
+    return matrix
+
+
+def paralinear_tree(rows: Rows) -> tuple[Tree, int]:
+    """The tree, and how many of its edges had no length and were collapsed."""
+    ends, found = native.paralinear_tree(runtime(), rows.counts._native())
+    lengths = np.where(np.array(found) > _ROUNDING, found, 0)
+    tree = as_tree(np.array(ends), rows, lengths, np.full(len(lengths), np.nan))
+    return tree, int(np.sum(lengths[rows.counts.n_taxa :] == 0))

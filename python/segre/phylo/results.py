@@ -1,0 +1,73 @@
+"""What `infer_tree` returns."""
+
+from dataclasses import dataclass
+
+from segre.discrete import MarkovModel
+from segre.graphs import Tree
+from segre.phylo.assembly import QuartetWeight
+from segre.phylo.likelihood import MarkovFit
+
+
+@dataclass(frozen=True)
+class QuartetCensus:
+    """Counts of quartets of samples.
+
+    Attributes
+    ----------
+    choice
+        ``"all"``; ``"sampled"`` for every quartet of species, each from random samples; or
+        ``"adaptive"`` for quartets around the edges of the tree.
+    without_sites, tied
+        Scored quartets that cast no vote: for want of a usable site, or by a three-way tie.
+    """
+
+    choice: str
+    possible: int
+    scored: int
+    without_sites: int
+    tied: int
+
+
+@dataclass(frozen=True)
+class TreeResult:
+    """A tree and how it was reached.
+
+    Attributes
+    ----------
+    tree, undecided_edges, unplaced, optimal
+        As in `QuartetAssembly`.
+    quartet_weight, quartets, rank
+        The votes, their number, and the rank that flattenings were held to; ``None`` where the
+        method has none.
+    fit
+        The parameters and scores of ``"markov"``; ``None`` for other methods.
+    identical
+        Groups of identical sequences, which were searched as one and put back side by side.
+    omitted_samples
+        Samples that the species map does not list, which were left out.
+    absent_samples
+        Samples that the species map lists and the data do not have.
+    """
+
+    tree: Tree
+    method: str
+    rank: int | None = None
+    quartet_weight: QuartetWeight | None = None
+    quartets: QuartetCensus | None = None
+    optimal: bool = False
+    undecided_edges: int = 0
+    unplaced: tuple[str, ...] = ()
+    omitted_samples: tuple[str, ...] = ()
+    absent_samples: tuple[str, ...] = ()
+    fit: MarkovFit | None = None
+    identical: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """That of `fit`, if there is one."""
+        return None if self.fit is None else self.fit.log_likelihood
+
+    @property
+    def model(self) -> MarkovModel | None:
+        """That of `fit`, if there is one."""
+        return None if self.fit is None else self.fit.model

@@ -1,0 +1,187 @@
+//! Distances between the rows of an alignment.
+
+mod planes;
+
+use planes::Planes;
+use segre_runtime::{Context, Result, SimdLevel};
+use segre_tree::distance::Metric;
+
+use crate::patterns::Patterns;
+
+/// Two rows that share fewer sites are not compared, unless these are half of the shorter one.
+const ENOUGH_SITES: f64 = 30.0;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Formula {
+    /// Lake's and Lockhart's: additive under the general Markov model.
+    Paralinear,
+    /// Jukes and Cantor's for any number of states: biased, but steady on sparse tables.
+    Mismatch,
+}
+
+/// Sites where either row is missing or ambiguous are left out, pair by pair.
+pub struct Distances {
+    planes: Planes,
+    formula: Formula,
+    simd: SimdLevel,
+    /// States that occur nowhere are not counted; they would make every table singular.
+    n_states: usize,
+    /// The weight of each row's definite sites.
+    coverage: Vec<f64>,
+}
+
+impl Distances {
+    pub fn new(ctx: &Context, patterns: &Patterns, formula: Formula) -> Result<Self> {
+        let occurs = |state: &i8| {
+            let has = |(code, weight): (&i8, &f64)| code == state && *weight > 0.0;
+            (0..patterns.n_taxa())
+                .any(|row| patterns.row(row).iter().zip(patterns.weights()).any(has))
+        };
+        let states = (0..=i8::MAX).take(patterns.alphabet().n_states());
+        let states: Vec<i8> = states.filter(occurs).collect();
+        let planes = Planes::new(ctx, patterns, &states)?;
+        let coverage = (0..patterns.n_taxa() as u32).map(|row| planes.shared([row; 2])).collect();
+        Ok(Self { planes, formula, simd: ctx.simd(), n_states: states.len(), coverage })
+    }
+
+    /// The joint table of a pair's states, row by row.
+    pub fn table(&self, pair: [u32; 2]) -> Vec<f64> {
+        let mut table = vec![0.0; self.n_states.pow(2)];
+        self.count(pair, &mut table);
+        table.into_iter().map(|count| count * self.planes.unit).collect()
+    }
+
+    #[inline(always)]
+    fn count(&self, pair: [u32; 2], table: &mut [f64]) {
+        for (first, row) in table.chunks_mut(self.n_states.max(1)).enumerate() {
+            for (second, cell) in row.iter_mut().enumerate() {
+                *cell = self.planes.count(pair, [first, second]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn compare(&self, pair: [u32; 2]) -> Option<f64> {
+        let (shared, k) = (self.planes.shared(pair), self.n_states);
+        let shorter = self.coverage[pair[0] as usize].min(self.coverage[pair[1] as usize]);
+        if shared == 0.0 || shared < ENOUGH_SITES.min(shorter / 2.0) {
+            return None;
+        }
+        let random_mismatch = 1.0 - 1.0 / k as f64;
+        let distance = match (self.formula, k) {
+            (_, 1) => 0.0,
+            (Formula::Mismatch, _) => {
+                let mismatch = 1.0 - self.planes.matching(pair) / shared;
+                -random_mismatch * (1.0 - mismatch / random_mismatch).max(0.0).ln()
+            }
+            (Formula::Paralinear, 4) => self.paralinear(pair, 4, shared, &mut [0.0; 32]),
+            (Formula::Paralinear, _) => self.paralinear(pair, k, shared, &mut vec![0.0; 2 * k * k]),
+        };
+        // Past this, every trace of the ancestor is smaller than the table's sampling noise.
+        let saturated = random_mismatch * shared.max(ENOUGH_SITES).ln() / 2.0;
+        Some(distance.clamp(0.0, saturated.max(0.0)) + 0.0)
+    }
+
+    /// A table that lacks a state gains half a site on its diagonal. One that is still singular,
+    /// or negative, gains the size of its sampling noise there until it is neither.
+    #[inline(always)]
+    fn paralinear(&self, pair: [u32; 2], k: usize, shared: f64, room: &mut [f64]) -> f64 {
+        let (table, scratch) = room.split_at_mut(k * k);
+        self.count(pair, table);
+        let mut added = 0.0;
+        loop {
+            if let Some(log_det) = normalised_log_det(table, k, added, scratch) {
+                return -log_det / k as f64;
+            }
+            added = if added == 0.0 { 0.5 } else { (2.0 * added).max(shared.sqrt() / k as f64) };
+        }
+    }
+}
+
+/// log det J − ½ Σ log (row and column sums), with `added` on J's diagonal, if det J is positive.
+#[inline(always)]
+fn normalised_log_det(table: &[f64], k: usize, added: f64, lu: &mut [f64]) -> Option<f64> {
+    lu.copy_from_slice(table);
+    (0..k).for_each(|i| lu[i * k + i] += added);
+    // Squared, so that one logarithm serves; emptied into `log` before it can underflow.
+    let (mut squared, mut log, mut is_positive) = (1.0, 0.0, true);
+    for i in 0..k {
+        let best =
+            (i..k).fold(i, |a, b| if lu[b * k + i].abs() > lu[a * k + i].abs() { b } else { a });
+        if best != i {
+            (0..k).for_each(|column| lu.swap(i * k + column, best * k + column));
+        }
+        let pivot = lu[i * k + i];
+        let row_sum = added + (0..k).map(|j| table[i * k + j]).sum::<f64>();
+        let column_sum = added + (0..k).map(|j| table[j * k + i]).sum::<f64>();
+        let factor = pivot * pivot / (row_sum * column_sum);
+        if !(1e-24..f64::INFINITY).contains(&factor) {
+            return None;
+        }
+        is_positive ^= (pivot < 0.0) ^ (best != i);
+        squared *= factor;
+        if squared < 1e-200 {
+            (squared, log) = (1.0, log + f64::ln(squared));
+        }
+        for row in i + 1..k {
+            let multiple = lu[row * k + i] / pivot;
+            (i + 1..k).for_each(|j| lu[row * k + j] -= multiple * lu[i * k + j]);
+        }
+    }
+    is_positive.then(|| (log + f64::ln(squared)) / 2.0)
+}
+
+impl Metric for Distances {
+    fn n_taxa(&self) -> usize {
+        self.coverage.len()
+    }
+
+    fn distance(&self, first: u32, second: u32) -> Option<f64> {
+        self.simd.vectorize(
+            #[inline(always)]
+            || self.compare([first.min(second), first.max(second)]),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::Alphabet;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 32,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(0),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn tables_are_sums_of_weights(
+            sites in prop::collection::vec((-2..6i8, -2..6i8, 0..300u32), 0..900),
+            unit in prop::sample::select(vec![1.0, 0.37]),
+        ) {
+            let sites = [vec![(0, 1, 1), (2, 3, 1)], sites].concat();
+            let codes: Vec<i8> = sites.iter().map(|s| s.0).chain(sites.iter().map(|s| s.1)).collect();
+            let weights: Vec<f64> = sites.iter().map(|site| unit * f64::from(site.2)).collect();
+            let mut expected = [0.0; 16];
+            for (&(a, b, _), weight) in sites.iter().zip(&weights) {
+                if (0..4).contains(&a) && (0..4).contains(&b) {
+                    expected[(4 * a + b) as usize] += weight;
+                }
+            }
+            let patterns = Patterns::new(&codes, 2, &weights, Alphabet::Dna).unwrap();
+            for simd in SimdLevel::available() {
+                let ctx = Context::new(1).with_simd(simd);
+                let distances = Distances::new(&ctx, &patterns, Formula::Paralinear).unwrap();
+                let table = distances.table([0, 1]);
+                prop_assert!(table.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6));
+                let matching = distances.planes.matching([0, 1]) * distances.planes.unit;
+                prop_assert!((matching - expected.iter().step_by(5).sum::<f64>()).abs() < 1e-6);
+                prop_assert!(distances.distance(0, 1).is_none_or(f64::is_finite));
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The order of the search's stages.
+
+use segre_runtime::Result;
+
+use super::classes::{grid_mixture, improve_gamma};
+use super::effort::Effort;
+use super::fit::Fit;
+use super::regraft::regraft;
+use super::shrinkage::choose_strengths;
+use super::sweep::{Agenda, fit_edges, interchange};
+
+#[derive(Debug, Clone, Copy)]
+enum Stage {
+    /// The process, the classes and the edges, until a round gains less than this share.
+    Refit(f64),
+    Shrink,
+    Interchange,
+    Regraft,
+}
+
+/// Each stage, and the most rounds that it may take. Composition is looked for before the first
+/// move, since a shared process would pull like compositions together.
+const PLAN: [(Stage, usize); 14] = [
+    (Stage::Refit(2e-3), 8),
+    (Stage::Shrink, 1),
+    (Stage::Refit(2e-3), 3),
+    (Stage::Interchange, 4),
+    (Stage::Refit(2e-4), 3),
+    (Stage::Shrink, 1),
+    (Stage::Refit(2e-4), 3),
+    (Stage::Interchange, 20),
+    (Stage::Regraft, 60),
+    (Stage::Shrink, 1),
+    (Stage::Refit(2e-5), 20),
+    (Stage::Interchange, 20),
+    (Stage::Regraft, 60),
+    (Stage::Interchange, 20),
+];
+
+/// A search between two of its rounds.
+pub(super) struct Climb<'a, const K: usize> {
+    pub fit: Fit<'a, K>,
+    pub agenda: Agenda,
+    /// Of a mixture's classes.
+    pub gamma_shape: f64,
+    pub stage: usize,
+    pub round: usize,
+    /// Whether the last stage of regrafts ended because no move was left.
+    pub converged: bool,
+}
+
+impl<const K: usize> Climb<'_, K> {
+    /// Run one round. Returns whether there are more.
+    pub fn advance(&mut self, may_move: bool, seed: u64) -> Result<bool> {
+        let (stage, most_rounds) = PLAN[self.stage];
+        let fit = &mut self.fit;
+        let effort = Effort::new(fit.tree.n_leaves(), fit.sites.total_weight);
+        let clock = std::time::Instant::now();
+        let mut n = 0;
+        let goes_on = match stage {
+            Stage::Refit(enough) => {
+                let before = fit.score();
+                self.refit()?;
+                self.agenda.interchanges.fill(true);
+                self.agenda.regrafts.fill(true);
+                let enough = if self.fit.class_of.is_empty() { enough / 10.0 } else { enough };
+                (self.fit.score() - before).abs() > enough * before.abs()
+            }
+            Stage::Shrink => {
+                let strengths = choose_strengths(fit, seed)?;
+                if strengths != fit.process.strengths {
+                    fit.process.strengths = strengths;
+                    fit.rebuild_edges()?;
+                    fit.refresh()?;
+                    fit_edges(fit, &mut self.agenda)?;
+                }
+                false
+            }
+            Stage::Interchange => may_move && interchange(fit, &mut self.agenda, effort)?,
+            Stage::Regraft => {
+                n = if may_move { regraft(fit, &mut self.agenda, effort)? } else { 0 };
+                self.converged = n == 0;
+                if !self.converged {
+                    interchange(fit, &mut self.agenda, effort)?;
+                }
+                !self.converged
+            }
+        };
+        if std::env::var("TRACE").is_ok() {
+            eprintln!(
+                "{stage:?} {n} {:.1} {:?} {:.2} {:?}",
+                self.fit.score(),
+                self.fit.process.strengths,
+                self.gamma_shape,
+                clock.elapsed()
+            );
+        }
+        self.round += 1;
+        if !goes_on || self.round == most_rounds {
+            (self.stage, self.round) = (self.stage + 1, 0);
+            self.fit.ctx.advance(1);
+        }
+        Ok(self.stage < PLAN.len())
+    }
+
+    pub fn stages_left(&self) -> u64 {
+        (PLAN.len() - self.stage) as u64
+    }
+
+    fn refit(&mut self) -> Result<()> {
+        let fit = &mut self.fit;
+        fit.update_process()?;
+        fit.rebuild_edges()?;
+        if fit.class_of.is_empty() {
+            improve_gamma(fit, &mut self.gamma_shape)?;
+        } else {
+            fit.reclass(grid_mixture(fit)?.class_of)?;
+        }
+        fit.refresh()?;
+        fit_edges(fit, &mut self.agenda)
+    }
+}

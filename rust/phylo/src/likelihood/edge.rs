@@ -1,0 +1,187 @@
+//! One edge's process. Its rate from i to j is the shared one times `targets[j]` times
+//! `exchanges[i][j]`, which makes it any rate matrix at all; priors pull both factors toward 1.
+
+use segre_runtime::SimdLevel;
+
+use super::exponential::{Series, transposed};
+use super::kernels::Matrix;
+use super::process::{Process, Strengths};
+
+pub(super) const SHORTEST: f64 = 1e-7;
+pub(super) const LONGEST: f64 = 10.0;
+
+/// The parameters of an edge.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Shape<const K: usize> {
+    pub length: f64,
+    pub targets: [f32; K],
+    pub exchanges: Matrix<K>,
+    /// Part of a polytomy that was given, and so never fitted.
+    pub is_pinned: bool,
+}
+
+/// Changes from each state to each other: their posterior number, and the number that the edge's
+/// rates would lead one to expect from the time spent in each state.
+#[derive(Debug, Clone)]
+pub(super) struct Tally<const K: usize> {
+    pub seen: [[f64; K]; K],
+    pub expected: [[f64; K]; K],
+}
+
+impl<const K: usize> Default for Tally<K> {
+    fn default() -> Self {
+        Self { seen: [[0.0; K]; K], expected: [[0.0; K]; K] }
+    }
+}
+
+impl<const K: usize> Tally<K> {
+    pub fn add(mut self, other: &Self) -> Self {
+        for (sums, events) in [(&mut self.seen, &other.seen), (&mut self.expected, &other.expected)]
+        {
+            sums.as_flattened_mut()
+                .iter_mut()
+                .zip(events.as_flattened())
+                .for_each(|(s, e)| *s += e);
+        }
+        self
+    }
+
+    pub fn n_seen(&self) -> f64 {
+        self.seen.as_flattened().iter().sum()
+    }
+
+    /// With as many changes expected as seen: their amount is for lengths to explain.
+    pub fn at_its_own_length(&self) -> Self {
+        let n_expected: f64 = self.expected.as_flattened().iter().sum();
+        let stretch = self.n_seen() / n_expected.max(f64::MIN_POSITIVE);
+        Self { seen: self.seen, expected: self.expected.map(|row| row.map(|e| stretch * e)) }
+    }
+}
+
+impl<const K: usize> Shape<K> {
+    /// An edge that follows the shared process.
+    pub fn plain(length: f64) -> Self {
+        Self { length, targets: [1.0; K], exchanges: [[1.0; K]; K], is_pinned: false }
+    }
+
+    pub fn with_length(&self, length: f64) -> Self {
+        Self { length: length.clamp(SHORTEST, LONGEST), ..self.clone() }
+    }
+
+    pub fn stretched(&self, factor: f64) -> Self {
+        self.with_length(if self.length > SHORTEST { factor * self.length } else { SHORTEST })
+    }
+
+    /// Without the factors that `strengths` forbid.
+    pub fn within(&self, strengths: Strengths) -> Self {
+        let plain = Self::plain(self.length);
+        Self {
+            targets: if strengths.composition.is_finite() { self.targets } else { plain.targets },
+            exchanges: if strengths.exchange.is_finite() {
+                self.exchanges
+            } else {
+                plain.exchanges
+            },
+            ..self.clone()
+        }
+    }
+
+    /// Roughly the same edge, walked the other way.
+    pub fn reversed(&self) -> Self {
+        let (targets, exchanges) = (self.targets.map(f32::recip), transposed(&self.exchanges));
+        Self { targets, exchanges, ..self.clone() }
+    }
+
+    /// Halfway to another shape, on a log scale.
+    pub fn halfway_to(&self, other: &Self) -> Self {
+        let mut mean = self.with_length((self.length * other.length).sqrt());
+        let own = mean.targets.iter_mut().chain(mean.exchanges.as_flattened_mut());
+        let others = other.targets.iter().chain(other.exchanges.as_flattened());
+        own.zip(others).for_each(|(own, other)| *own = (*own * other).sqrt());
+        mean
+    }
+
+    /// The log prior density of the factors' logarithms, relative to its peak.
+    fn log_prior(&self, strengths: Strengths) -> f64 {
+        let of = |factors: &[f32], strength: f64| {
+            let product: f64 = factors.iter().map(|&factor| f64::from(factor)).product();
+            let excess: f64 = factors.iter().map(|&factor| f64::from(factor) - 1.0).sum();
+            strength * (product.ln() - excess)
+        };
+        let rows = self.exchanges.iter().map(|row| (row, strengths.exchange));
+        let rows = rows.chain([(&self.targets, strengths.composition)]);
+        rows.filter(|(_, strength)| strength.is_finite())
+            .map(|(row, strength)| of(row, strength))
+            .sum()
+    }
+
+    /// One step of EM for the factors. Returns about what it gains.
+    pub fn reshape(&mut self, tally: &Tally<K>, strengths: Strengths) -> f64 {
+        let Tally { seen, mut expected } = tally.at_its_own_length();
+        let mut gain = 0.0;
+        let mut refit = |factor: &mut f32, seen: f64, expected: f64, strength: f64| {
+            let ratio = (seen + strength) / (expected + strength * f64::from(*factor));
+            gain += (seen + strength) * (ratio - 1.0).powi(2) / (2.0 * ratio);
+            *factor *= ratio as f32;
+            ratio
+        };
+        for to in (0..K).filter(|_| strengths.composition.is_finite()) {
+            let [arrived, due] =
+                [&seen, &expected].map(|events| events.iter().map(|row| row[to]).sum());
+            let ratio = refit(&mut self.targets[to], arrived, due, strengths.composition);
+            expected.iter_mut().for_each(|row| row[to] *= ratio);
+        }
+        for from in (0..K).filter(|_| strengths.exchange.is_finite()) {
+            for (to, factor) in self.exchanges[from].iter_mut().enumerate() {
+                refit(factor, seen[from][to], expected[from][to], strengths.exchange);
+            }
+        }
+        gain
+    }
+}
+
+/// A shape with the matrices that it gives.
+#[derive(Clone)]
+pub(super) struct Edge<const K: usize> {
+    pub shape: Shape<K>,
+    pub generator: Matrix<K>,
+    pub log_prior: f64,
+    /// Each class's transition matrix, and then each one transposed.
+    matrices: Vec<Matrix<K>>,
+}
+
+impl<const K: usize> Edge<K> {
+    pub fn new(simd: SimdLevel, process: &Process<K>, shape: Shape<K>) -> Self {
+        let (generator, rates) = (process.generator(&shape), &process.rates);
+        let mut matrices = Vec::with_capacity(2 * rates.len());
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let series = Series::new(&generator, shape.length as f32, rates);
+                for &rate in rates {
+                    matrices.push(series.matrix(rate));
+                }
+                for class in 0..rates.len() {
+                    matrices.push(transposed(&matrices[class]));
+                }
+            },
+        );
+        Self { log_prior: shape.log_prior(process.strengths), shape, generator, matrices }
+    }
+
+    /// The matrices that bring a vector to the tail (side 0) or to the head (side 1).
+    pub fn toward(&self, side: usize) -> &[Matrix<K>] {
+        let n_classes = self.matrices.len() / 2;
+        &self.matrices[side * n_classes..][..n_classes]
+    }
+
+    pub fn tally(&self, simd: SimdLevel, rates: &[f32], gradients: &[Matrix<K>]) -> Tally<K> {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                Series::new(&self.generator, self.shape.length as f32, rates)
+                    .tally(rates, gradients)
+            },
+        )
+    }
+}

@@ -1,0 +1,186 @@
+//! Prune-and-regraft moves. Each subtree is tried, with no edge fitted, at the places around it;
+//! the best are fitted; and those that gain and do not touch are all made at once.
+
+use segre_runtime::Result;
+use segre_tree::{Excerpt, Regraft};
+
+use super::buffer::Buffer;
+use super::edge::Edge;
+use super::effort::Effort;
+use super::engine::{Incoming, Partial};
+use super::fit::{Fit, build_edges};
+use super::patch::{Patch, Scratch};
+use super::sweep::Agenda;
+
+/// The most edges that a subtree passes in one move.
+pub(super) const RADIUS: usize = 20;
+const JOINTS_PER_TASK: usize = 4;
+
+struct Improvement<const K: usize> {
+    gain: f64,
+    part: Excerpt,
+    edges: Vec<Edge<K>>,
+}
+
+/// One round over the subtrees that are due. Returns the number of moves.
+pub(super) fn regraft<const K: usize>(
+    fit: &mut Fit<K>,
+    agenda: &mut Agenda,
+    effort: Effort,
+) -> Result<usize> {
+    let halve = |edge: &Edge<K>| edge.shape.with_length(edge.shape.length / 2.0);
+    let halves = build_edges(fit.ctx, &fit.process, &fit.edges, halve)?;
+    let tree = &fit.tree;
+    // Neighbours follow each other, and so find each other's partials in the cache.
+    let nodes = tree.walk(0).into_iter().map(|(_, node)| node).filter(|&node| !tree.is_leaf(node));
+    let is_due = |&node: &u32| tree.fork(node).iter().any(|&edge| agenda.regrafts[edge as usize]);
+    let joints: Vec<u32> = nodes.filter(is_due).collect();
+    let batch = (JOINTS_PER_TASK / fit.sites.runs.len()).max(1);
+    let found = fit.ctx.map_with(joints.chunks(batch), Scratch::default, |scratch, joints| {
+        let mut found = Vec::new();
+        for (joint, carried) in joints.iter().flat_map(|&j| tree.fork(j).map(|edge| (j, edge))) {
+            let step = Regraft { joint, carried, path: Vec::new() };
+            if let Some(step) = best_place(fit, &halves, step, scratch, effort)? {
+                found.extend(verify(fit, &step, scratch)?);
+            }
+        }
+        Ok(found)
+    })?;
+    let mut found: Vec<Improvement<K>> = found.into_iter().flatten().collect();
+    found.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+
+    agenda.regrafts.fill(false);
+    let (mut taken, mut n_moves) = (vec![false; fit.tree.n_nodes()], 0);
+    for Improvement { part, edges, .. } in found {
+        // A move that has to wait is due again too.
+        part.edges.iter().for_each(|&edge| agenda.regrafts[edge as usize] = true);
+        if part.nodes[part.wiring.n_leaves()..].iter().all(|&node| !taken[node as usize]) {
+            part.nodes.iter().for_each(|&node| taken[node as usize] = true);
+            part.edges.iter().for_each(|&edge| agenda.interchanges[edge as usize] = true);
+            fit.splice(&part, edges);
+            n_moves += 1;
+        }
+    }
+    if n_moves > 0 {
+        fit.refresh()?;
+    }
+    Ok(n_moves)
+}
+
+struct Screening<'a, const K: usize> {
+    fit: &'a Fit<'a, K>,
+    halves: &'a [Edge<K>],
+    /// The carried subtree, as it arrives at the joint.
+    carried: Partial<'a>,
+    /// If so, the edges that the joint passes turn around.
+    carries_root: bool,
+    floor: f64,
+    step: Regraft,
+    best: (f64, Option<Regraft>),
+}
+
+/// The partial beyond `edge` as seen from `node`, on its way to `node` through one of `edges`.
+fn incoming<'a, const K: usize>(
+    fit: &'a Fit<K>,
+    edges: &'a [Edge<K>],
+    edge: u32,
+    node: u32,
+) -> Incoming<'a, K> {
+    let side = fit.tree.side(edge, node);
+    (fit.store.partial(edge, 1 - side), edges[edge as usize].toward(side))
+}
+
+fn best_place<const K: usize>(
+    fit: &Fit<K>,
+    halves: &[Edge<K>],
+    step: Regraft,
+    scratch: &mut Scratch,
+    effort: Effort,
+) -> Result<Option<Regraft>> {
+    let (engine, tree, joint) = (fit.engine(), &fit.tree, step.joint);
+    let n_vectors = RADIUS.min(tree.n_leaves()) + 2;
+    let [arrived, passed, deeper @ ..] = scratch.vectors(n_vectors, fit.sites.n_floats()) else {
+        unreachable!("two vectors or more were asked for")
+    };
+    let from = incoming(fit, &fit.edges, step.carried, joint);
+    let scale = engine.propagate(arrived, from, joint == tree.root())?;
+    let [left, right] = tree.onward(step.carried, joint).expect("the joint is an inner node");
+    let mut screening = Screening {
+        fit,
+        halves,
+        carried: Partial { values: arrived, scale },
+        carries_root: joint == tree.root() || tree.side(step.carried, joint) == 1,
+        floor: fit.log_likelihood - effort.hopeless_direction,
+        step,
+        best: (fit.log_likelihood - effort.promising_place, None),
+    };
+    for [first, behind] in [[left, right], [right, left]] {
+        let scale = engine.propagate(passed, incoming(fit, &fit.edges, behind, joint), false)?;
+        screening.step.path = vec![first];
+        screening.explore(Partial { values: passed, scale }, tree.across(first, joint), deeper)?;
+    }
+    Ok(screening.best.1)
+}
+
+impl<const K: usize> Screening<'_, K> {
+    /// Try the edges beyond `node`, which `passed` reaches along the path's last edge.
+    fn explore(&mut self, passed: Partial, node: u32, vectors: &mut [Buffer]) -> Result<()> {
+        let (fit, tree, engine) = (self.fit, &self.fit.tree, self.fit.engine());
+        let edge = self.step.path[self.step.path.len() - 1];
+        let (Some([left, right]), [own, deeper @ ..]) = (tree.onward(edge, node), vectors) else {
+            return Ok(());
+        };
+        fit.ctx.check()?;
+        let carries_root = self.carries_root;
+        let side = |edge: u32, node: u32| if carries_root { 0 } else { tree.side(edge, node) };
+        for [ahead, aside] in [[left, right], [right, left]] {
+            let next = tree.across(ahead, node);
+            // The first place is an interchange, which has been tried with more care.
+            let is_interchange = self.step.path.len() == 1;
+            if is_interchange && tree.is_leaf(next) {
+                continue;
+            }
+            let along = (passed, fit.edges[edge as usize].toward(side(edge, node)));
+            let from = [along, incoming(fit, &fit.edges, aside, node)];
+            let scale = engine.combine(own, from, node == tree.root())?;
+            let here = Partial { values: own, scale };
+            let near_half = (here, self.halves[ahead as usize].toward(side(ahead, next)));
+            let from = [near_half, incoming(fit, self.halves, ahead, node)];
+            let found = engine.insertion(from, self.carried)?;
+            self.step.path.push(ahead);
+            if found > self.best.0 && !is_interchange {
+                self.best = (found, Some(self.step.clone()));
+            }
+            if found > self.floor {
+                self.explore(here, next, deeper)?;
+            }
+            self.step.path.pop();
+        }
+        Ok(())
+    }
+}
+
+fn verify<const K: usize>(
+    fit: &Fit<K>,
+    step: &Regraft,
+    scratch: &mut Scratch,
+) -> Result<Option<Improvement<K>>> {
+    let nodes = fit.tree.nodes_along(step);
+    let mut patch = Patch::new(fit, &nodes, scratch);
+    let (step, current) = (patch.part.translate(step), fit.log_likelihood + patch.log_prior());
+    let (behind, (target, between)) =
+        (patch.part.wiring.left_behind(&step), step.path.split_last().expect("a path"));
+    patch.regraft(&step);
+    let start = patch.fit(step.carried, 3, true)?;
+    let mut touched = vec![*target, between[0]];
+    touched.extend(between[1..].iter().rev().chain([&behind, &step.carried]));
+    let moved = patch.polish(&touched, start, current)?;
+    let enough = 5.0 * patch.engine.tolerance();
+    if moved < current + enough {
+        return Ok(None);
+    }
+    // The gain may be only that of fitting these edges, which the tree as it is can have too.
+    let (part, edges) = (patch.part, patch.edges);
+    let gain = moved - Patch::new(fit, &nodes, scratch).polish(&touched, current, moved)?;
+    Ok((gain > enough).then_some(Improvement { gain, part, edges }))
+}

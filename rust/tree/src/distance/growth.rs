@@ -1,0 +1,150 @@
+//! A minimum-evolution tree of any size. Past a limit no full matrix is made: a tree of some
+//! taxa grows, each new taxon starts beside its nearest forerunner, and regions are solved afresh.
+
+use rand::seq::SliceRandom;
+use segre_runtime::{Context, Result, ensure, stream};
+
+use super::balanced::shorten;
+use super::subtrees::{average, delegates};
+use super::{Metric, fill_matrix, neighbour_joining};
+use crate::{Topology, Wiring};
+
+/// The most taxa that are solved in one piece.
+const WHOLE: usize = 1500;
+/// How many times larger each stage of growth makes the tree.
+const GROWTH: usize = 4;
+/// Forerunners are looked for only among the taxa that live near this many landmarks.
+const LANDMARKS_TRIED: usize = 3;
+const DELEGATE_DEPTH: u32 = 4;
+
+/// The peak memory of [`minimum_evolution`]: two matrices and a table of averages per thread.
+pub fn working_bytes(n_taxa: usize, threads: usize) -> f64 {
+    let solvers = if n_taxa > WHOLE { threads } else { 1 };
+    32.0 * (solvers * n_taxa.min(WHOLE).pow(2)) as f64 + 400.0 * n_taxa as f64
+}
+
+/// A tree of short balanced length on the metric's three or more taxa.
+pub fn minimum_evolution(ctx: &Context, metric: &impl Metric) -> Result<Wiring> {
+    grow(ctx, metric, WHOLE)
+}
+
+pub(super) fn grow(ctx: &Context, metric: &impl Metric, whole: usize) -> Result<Wiring> {
+    let n = metric.n_taxa();
+    let mut taxa = Vec::from_iter(0..n as u32);
+    let n_first = if n <= whole { n } else { 2 * whole / 3 };
+    if n > whole {
+        taxa.shuffle(&mut stream(0, 0));
+    }
+    ctx.begin("comparing sequences", (n_first * (n_first - 1) / 2) as u64)?;
+    let mut tree = solve(ctx, n_first, |i, j| metric.distance(taxa[i], taxa[j]))?;
+    let forerunners = forerunners(ctx, metric, &taxa, n_first)?;
+    let mut cut_before = Vec::new();
+    while tree.n_leaves() < n {
+        ctx.begin("growing the distance tree", 0)?;
+        let size = n.min(GROWTH * tree.n_leaves());
+        tree = with_more_leaves(&tree, &forerunners[tree.n_leaves() - n_first..size - n_first]);
+        for region_size in [whole / 4, whole / 6, whole / 5] {
+            // An edge that is cut cannot change, so no edge is cut twice running.
+            let mut cut = Vec::new();
+            let regions = tree.regions(|edge, size| {
+                let is_cut = size >= region_size && !cut_before.contains(&edge);
+                cut.extend(is_cut.then_some(edge));
+                is_cut
+            });
+            resolve(ctx, metric, &taxa, &mut tree, &regions)?;
+            cut_before = cut;
+        }
+    }
+    let renamed = |node: u32| taxa.get(node as usize).copied().unwrap_or(node);
+    let joins: Vec<_> = tree.joins().into_iter().map(|pair| pair.map(renamed)).collect();
+    Ok(Wiring::new(&Topology::from_joins(&joins)))
+}
+
+/// Choose the branching inside each of some regions afresh, such as a polytomy's.
+pub fn resolve_regions(
+    ctx: &Context,
+    metric: &impl Metric,
+    tree: &mut Wiring,
+    regions: &[Vec<u32>],
+) -> Result<()> {
+    let widest = regions.iter().map(|region| region.len() + 2).max().unwrap_or(0);
+    ensure!(
+        widest <= WHOLE,
+        "the tree has a node with {widest} branches, and at most {WHOLE} can be resolved; give a \
+         tree with more edges, or none"
+    );
+    resolve(ctx, metric, &Vec::from_iter(0..tree.n_leaves() as u32), tree, regions)
+}
+
+fn resolve(
+    ctx: &Context,
+    metric: &impl Metric,
+    taxa: &[u32],
+    tree: &mut Wiring,
+    regions: &[Vec<u32>],
+) -> Result<()> {
+    let parts = ctx.map(regions.iter().filter(|region| region.len() > 1), |region| {
+        let mut part = tree.excerpt(region);
+        let rim = (0..part.wiring.n_leaves()).map(|i| (part.edges[i], part.nodes[i]));
+        let rim: Vec<_> = rim.map(|(e, node)| delegates(tree, e, node, DELEGATE_DEPTH)).collect();
+        let distance = |i: usize, j: usize| average(metric, |l| taxa[l as usize], &rim[i], &rim[j]);
+        part.wiring = solve(ctx, rim.len(), distance)?;
+        Ok(part)
+    })?;
+    parts.iter().for_each(|part| tree.splice(part));
+    tree.orient(tree.root());
+    Ok(())
+}
+
+fn solve(
+    ctx: &Context,
+    n: usize,
+    distance: impl Fn(usize, usize) -> Option<f64> + Sync,
+) -> Result<Wiring> {
+    let mut matrix = vec![0.0; n * n];
+    fill_matrix(ctx, &mut matrix, n, distance)?;
+    shorten(ctx, Wiring::new(&neighbour_joining(ctx, matrix.clone(), n)?), &matrix)
+}
+
+/// For each taxon past the first `n_landmarks`, the place of a near one that comes before it.
+fn forerunners(
+    ctx: &Context,
+    metric: &impl Metric,
+    taxa: &[u32],
+    n_landmarks: usize,
+) -> Result<Vec<u32>> {
+    let distance = |i: u32, j: u32| {
+        (metric.distance(taxa[i as usize], taxa[j as usize]).unwrap_or(f64::INFINITY), j)
+    };
+    let by_distance = |a: &(f64, u32), b: &(f64, u32)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
+    let later = n_landmarks as u32..taxa.len() as u32;
+    ctx.begin("finding near sequences", 2 * later.len() as u64)?;
+    let homes = ctx.map(later.clone(), |i| {
+        let mut landmarks: Vec<_> = (0..n_landmarks as u32).map(|j| distance(i, j)).collect();
+        landmarks.select_nth_unstable_by(LANDMARKS_TRIED - 1, by_distance);
+        landmarks[..LANDMARKS_TRIED].sort_by(by_distance);
+        ctx.advance(1);
+        Ok(std::array::from_fn::<_, LANDMARKS_TRIED, _>(|rank| landmarks[rank].1))
+    })?;
+    let mut residents: Vec<_> = (0..n_landmarks as u32).map(|landmark| vec![landmark]).collect();
+    later.clone().zip(&homes).for_each(|(i, homes)| residents[homes[0] as usize].push(i));
+    ctx.map(later.zip(&homes), |(i, homes)| {
+        let earlier = |&home: &u32| residents[home as usize].iter().take_while(|&&j| j < i);
+        let near = homes.iter().flat_map(|home| earlier(home).take(n_landmarks));
+        ctx.advance(1);
+        Ok(near.map(|&j| distance(i, j)).min_by(by_distance).map_or(0, |(_, j)| j))
+    })
+}
+
+/// Each new leaf becomes the sister of its forerunner.
+fn with_more_leaves(tree: &Wiring, forerunners: &[u32]) -> Wiring {
+    let (old, n) = (tree.n_leaves() as u32, (tree.n_leaves() + forerunners.len()) as u32);
+    let (mut top, mut joins) = (Vec::from_iter(0..n), Vec::new());
+    for (leaf, &sister) in (old..n).zip(forerunners).rev() {
+        joins.push([top[sister as usize], top[leaf as usize]]);
+        top[sister as usize] = n + joins.len() as u32 - 1;
+    }
+    let renamed = |node: u32| if node < old { top[node as usize] } else { node + 2 * (n - old) };
+    joins.extend(tree.joins().into_iter().map(|pair| pair.map(renamed)));
+    Wiring::new(&Topology::from_joins(&joins))
+}

@@ -1,0 +1,64 @@
+//! Distances between subtrees, from a few leaves of each.
+
+use segre_runtime::{Context, Result};
+
+use super::Metric;
+use crate::Wiring;
+
+/// Leaves that stand for a subtree, with weights that sum to 1.
+pub(super) type Delegates = Vec<(u32, f64)>;
+
+/// For the subtree at the `node` end of `edge`: the nearest leaf under each branch `depth` down.
+pub(super) fn delegates(tree: &Wiring, edge: u32, node: u32, depth: u32) -> Delegates {
+    let Some(branches) = tree.onward(edge, node).filter(|_| depth > 0) else {
+        return vec![(tree.nearest_leaf(edge, node), 1.0)];
+    };
+    let both =
+        branches.into_iter().flat_map(|e| delegates(tree, e, tree.across(e, node), depth - 1));
+    both.map(|(leaf, weight)| (leaf, weight / 2.0)).collect()
+}
+
+/// The weighted mean of the known distances. Leaf `i` is the metric's `taxa(i)`.
+pub(super) fn average(
+    metric: &impl Metric,
+    taxa: impl Fn(u32) -> u32,
+    first: &Delegates,
+    second: &Delegates,
+) -> Option<f64> {
+    let (mut sum, mut weight) = (0.0, 0.0);
+    for (&(a, weight_a), &(b, weight_b)) in
+        first.iter().flat_map(|a| second.iter().map(move |b| (a, b)))
+    {
+        if let Some(distance) = metric.distance(taxa(a), taxa(b)) {
+            sum += weight_a * weight_b * distance;
+            weight += weight_a * weight_b;
+        }
+    }
+    (weight > 0.0).then(|| sum / weight)
+}
+
+/// Each edge's balanced length, from up to `2^depth` leaves in each subtree around it. It is
+/// never negative, and zero if the distances do not tell.
+pub fn edge_lengths(
+    ctx: &Context,
+    metric: &impl Metric,
+    tree: &Wiring,
+    depth: u32,
+) -> Result<Vec<f64>> {
+    let length = |edge: u32| {
+        let [near, far] = tree.ends(edge).map(|node| match tree.onward(edge, node) {
+            Some(pair) => pair.map(|e| delegates(tree, e, tree.across(e, node), depth)).to_vec(),
+            None => vec![vec![(node, 1.0)]],
+        });
+        let between = |a, b| average(metric, |leaf| leaf, a, b);
+        let across = near.iter().flat_map(|a| far.iter().map(move |b| between(a, b)));
+        let across = across.sum::<Option<f64>>()? / (near.len() * far.len()) as f64;
+        let within = [&near, &far].into_iter().filter(|side| side.len() == 2);
+        Some(across - within.map(|side| between(&side[0], &side[1])).sum::<Option<f64>>()? / 2.0)
+    };
+    let edges = Vec::from_iter(0..tree.n_edges() as u32);
+    let lengths = ctx.map(edges.chunks(16), |edges| {
+        Ok(edges.iter().map(|&edge| length(edge).unwrap_or(0.0).max(0.0)).collect::<Vec<_>>())
+    })?;
+    Ok(lengths.concat())
+}

@@ -1,0 +1,136 @@
+//! Parts of a tree that can be rearranged side by side, and put back.
+
+use std::collections::HashMap;
+
+use crate::{Regraft, Wiring};
+
+/// Connected inner nodes as a tree of their own, whose leaves stand for the subtrees around them.
+/// Its root is the whole tree's, or else the leaf on the way there.
+#[derive(Debug, Clone)]
+pub struct Excerpt {
+    pub wiring: Wiring,
+    /// The number in the whole tree of each node.
+    pub nodes: Vec<u32>,
+    /// The number in the whole tree of each edge.
+    pub edges: Vec<u32>,
+}
+
+impl Excerpt {
+    /// A move within this part, in its own numbers.
+    pub fn translate(&self, step: &Regraft) -> Regraft {
+        let place = |among: &[u32], whole: u32| {
+            among.iter().position(|&n| n == whole).expect("the move lies within the part") as u32
+        };
+        Regraft {
+            joint: place(&self.nodes, step.joint),
+            carried: place(&self.edges, step.carried),
+            path: step.path.iter().map(|&edge| place(&self.edges, edge)).collect(),
+        }
+    }
+}
+
+impl Wiring {
+    pub fn excerpt(&self, inner: &[u32]) -> Excerpt {
+        let n_leaves = inner.len() as u32 + 2;
+        let local: HashMap<u32, u32> = inner.iter().copied().zip(n_leaves..).collect();
+        let (mut nodes, mut rim, mut within) = (Vec::new(), Vec::new(), Vec::new());
+        let mut root = local.get(&self.root).copied();
+        for (&node, own) in inner.iter().zip(n_leaves..) {
+            for edge in self.fork(node) {
+                let (other, is_tail) = (self.across(edge, node), self.side(edge, node) == 0);
+                let leaf = nodes.len() as u32;
+                match local.get(&other) {
+                    Some(&head) if is_tail => within.push((edge, [own, head])),
+                    Some(_) => {}
+                    None => {
+                        rim.push((edge, if is_tail { [own, leaf] } else { [leaf, own] }));
+                        root = if is_tail { root } else { Some(leaf) };
+                        nodes.push(other);
+                    }
+                }
+            }
+        }
+        nodes.extend(inner);
+        let (edges, ends) = rim.into_iter().chain(within).unzip();
+        Excerpt {
+            wiring: Self::from_ends(ends, root.expect("the root is somewhere")),
+            nodes,
+            edges,
+        }
+    }
+
+    /// Put back an excerpt of this tree. Others that share no inner node with it may have been
+    /// put back since it was taken. Its leaves' edges keep the directions that they have here.
+    pub fn splice(&mut self, Excerpt { wiring, nodes, edges }: &Excerpt) {
+        let n_leaves = wiring.n_leaves();
+        let rim_sides: HashMap<u32, usize> = (nodes[n_leaves..].iter())
+            .flat_map(|&node| self.fork(node).map(|edge| (edge, self.side(edge, node))))
+            .collect();
+        for (local, &edge) in (0..).zip(edges) {
+            let ends = &mut self.ends[edge as usize];
+            if wiring.is_leaf(local) {
+                ends[rim_sides[&edge]] = nodes[wiring.across(local, local) as usize];
+            } else {
+                *ends = wiring.ends(local).map(|node| nodes[node as usize]);
+            }
+        }
+        for local in wiring.inner_nodes() {
+            let fork = nodes[local as usize] as usize - self.n_leaves();
+            self.forks[fork] = wiring.fork(local).map(|edge| edges[edge as usize]);
+        }
+    }
+
+    /// The inner nodes in connected regions, cut at the edges where `is_cut` holds. It is asked
+    /// from the leaves up, with the number of nodes that would be cut off. Lower regions come first.
+    pub fn regions(&self, mut is_cut: impl FnMut(u32, usize) -> bool) -> Vec<Vec<u32>> {
+        let mut open: Vec<Vec<u32>> = self.inner_nodes().map(|node| vec![node]).collect();
+        let mut regions = Vec::new();
+        for (edge, node) in self.walk(self.root).into_iter().rev() {
+            let Some(fork) = (node as usize).checked_sub(self.n_leaves()) else { continue };
+            let mut below = std::mem::take(&mut open[fork]);
+            let parent = self.across(edge, node);
+            if self.is_leaf(parent) || is_cut(edge, below.len()) {
+                regions.push(below);
+                continue;
+            }
+            let above = &mut open[parent as usize - self.n_leaves()];
+            // Moving the shorter list keeps a caterpillar from being quadratic.
+            if above.len() < below.len() {
+                std::mem::swap(above, &mut below);
+            }
+            above.append(&mut below);
+        }
+        regions.extend(open.into_iter().filter(|region| !region.is_empty()));
+        regions
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use segre_runtime::stream;
+
+    use super::*;
+    use crate::Topology;
+
+    #[test]
+    fn moves_in_separate_regions_add_up() {
+        for seed in 0..50 {
+            let mut whole = Wiring::new(&Topology::random(40, &mut stream(seed, 0)));
+            let mut expected = whole.clone();
+            let regions = whole.regions(|_, size| size >= 4);
+            assert_eq!(regions.concat().len(), 38);
+            let parts: Vec<_> = regions.iter().map(|region| whole.excerpt(region)).collect();
+            for mut part in parts {
+                for edge in part.wiring.inner_edges() {
+                    let [_, b, c, _] = part.wiring.around(edge);
+                    part.wiring.interchange(edge, [b, c]);
+                    let [edge, b, c] = [edge, b, c].map(|local| part.edges[local as usize]);
+                    expected.interchange(edge, [b, c]);
+                }
+                whole.splice(&part);
+            }
+            assert_eq!(whole.ends, expected.ends);
+            assert_eq!(whole.topology().splits(), expected.topology().splits());
+        }
+    }
+}

@@ -1,0 +1,280 @@
+use std::collections::VecDeque;
+
+use crate::Topology;
+
+/// A binary tree whose edges keep their numbers through moves, so that they can carry data.
+///
+/// Its `n` leaves are nodes `0..n`, and edge `i < n` is always leaf `i`'s. Edges point away from
+/// the root, which is any node.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Wiring {
+    /// Each edge's tail and head.
+    pub(crate) ends: Vec<[u32; 2]>,
+    /// Each inner node's edges.
+    pub(crate) forks: Vec<[u32; 3]>,
+    pub(crate) root: u32,
+}
+
+/// A prune-and-regraft move: `joint` takes the subtree behind its edge `carried` along `path`,
+/// and lands in the middle of the path's last edge. The path starts with an edge of `joint`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Regraft {
+    pub joint: u32,
+    pub carried: u32,
+    pub path: Vec<u32>,
+}
+
+impl Wiring {
+    /// Rooted at the last node; edge `i` is above node `i`. Needs three leaves or more.
+    pub fn new(tree: &Topology) -> Self {
+        let (n_leaves, root) = (tree.n_leaves(), tree.n_nodes() as u32 - 1);
+        assert!(n_leaves >= 3);
+        let mut ends = vec![[0; 2]; root as usize];
+        let mut pending: Vec<_> = tree.neighbours(root).iter().map(|&next| [root, next]).collect();
+        while let Some([from, node]) = pending.pop() {
+            ends[node as usize] = [from, node];
+            pending.extend(tree.onward(from, node).into_iter().flatten().map(|next| [node, next]));
+        }
+        Self::from_ends(ends, root)
+    }
+
+    pub(crate) fn from_ends(ends: Vec<[u32; 2]>, root: u32) -> Self {
+        let n_leaves = (ends.len() + 3) / 2;
+        let mut forks = vec![[0; 3]; n_leaves - 2];
+        for (edge, pair) in ends.iter().enumerate() {
+            for fork in pair.iter().filter_map(|&node| (node as usize).checked_sub(n_leaves)) {
+                forks[fork] = [forks[fork][1], forks[fork][2], edge as u32];
+            }
+        }
+        Self { ends, forks, root }
+    }
+
+    pub fn n_leaves(&self) -> usize {
+        self.forks.len() + 2
+    }
+
+    pub fn n_nodes(&self) -> usize {
+        self.ends.len() + 1
+    }
+
+    pub fn n_edges(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn root(&self) -> u32 {
+        self.root
+    }
+
+    pub fn is_leaf(&self, node: u32) -> bool {
+        (node as usize) < self.n_leaves()
+    }
+
+    pub fn inner_nodes(&self) -> std::ops::Range<u32> {
+        self.n_leaves() as u32..self.n_nodes() as u32
+    }
+
+    pub fn inner_edges(&self) -> std::ops::Range<u32> {
+        self.n_leaves() as u32..self.n_edges() as u32
+    }
+
+    /// The tail and the head.
+    pub fn ends(&self, edge: u32) -> [u32; 2] {
+        self.ends[edge as usize]
+    }
+
+    /// 0 if `node` is the edge's tail, 1 if it is the head.
+    pub fn side(&self, edge: u32, node: u32) -> usize {
+        usize::from(self.ends(edge)[1] == node)
+    }
+
+    /// The other end of `edge`.
+    pub fn across(&self, edge: u32, node: u32) -> u32 {
+        self.ends(edge)[1 - self.side(edge, node)]
+    }
+
+    /// An inner node's edges.
+    pub fn fork(&self, node: u32) -> [u32; 3] {
+        self.forks[node as usize - self.n_leaves()]
+    }
+
+    /// The edges of `node` other than `edge`; none for a leaf.
+    pub fn onward(&self, edge: u32, node: u32) -> Option<[u32; 2]> {
+        let [a, b, c] = *self.forks.get((node as usize).checked_sub(self.n_leaves())?)?;
+        Some(if a == edge { [b, c] } else { [a, if b == edge { c } else { b }] })
+    }
+
+    /// Depth first from `start`: each edge, with its end that is farther from `start`.
+    pub fn walk(&self, start: u32) -> Vec<(u32, u32)> {
+        let first = if self.is_leaf(start) { vec![start] } else { self.fork(start).to_vec() };
+        let mut pending: Vec<_> = first.iter().map(|&e| (e, self.across(e, start))).collect();
+        let mut order = Vec::with_capacity(self.n_edges());
+        while let Some((edge, node)) = pending.pop() {
+            order.push((edge, node));
+            let onward = self.onward(edge, node).into_iter().flatten();
+            pending.extend(onward.map(|next| (next, self.across(next, node))));
+        }
+        order
+    }
+
+    /// The leaf with the fewest edges to go, in the subtree at the `node` end of `edge`.
+    pub fn nearest_leaf(&self, mut edge: u32, mut node: u32) -> u32 {
+        let mut queue = VecDeque::new();
+        while let Some(onward) = self.onward(edge, node) {
+            queue.extend(onward.map(|next| (next, self.across(next, node))));
+            (edge, node) = queue.pop_front().expect("a subtree ends in leaves");
+        }
+        node
+    }
+
+    /// Point every edge away from `root`; returns those that had to turn.
+    pub fn orient(&mut self, root: u32) -> Vec<u32> {
+        self.root = root;
+        let backward = self.walk(root).into_iter().filter(|&(e, far)| self.side(e, far) == 0);
+        let turned: Vec<u32> = backward.map(|(edge, _)| edge).collect();
+        turned.iter().for_each(|&edge| self.ends[edge as usize].reverse());
+        turned
+    }
+
+    /// The inner node that leaves no more than half of the leaves in any one direction.
+    pub fn centre(&self) -> u32 {
+        let mut sizes: Vec<_> =
+            (0..self.n_nodes() as u32).map(|n| self.is_leaf(n).into()).collect();
+        for (edge, node) in self.walk(self.root).into_iter().rev() {
+            let size: usize = sizes[node as usize];
+            if 2 * size > self.n_leaves() {
+                return node;
+            }
+            sizes[self.across(edge, node) as usize] += size;
+        }
+        self.root
+    }
+
+    /// The edges around an inner edge, its tail's first. An edge into the tail leads the list.
+    pub fn around(&self, edge: u32) -> [u32; 4] {
+        let [tail, head] = self.ends(edge);
+        let [[a, b], [c, d]] = [tail, head].map(|n| self.onward(edge, n).expect("an inner edge"));
+        if self.ends(b)[1] == tail { [b, a, c, d] } else { [a, b, c, d] }
+    }
+
+    /// Nearest-neighbour interchange: two edges, one at each end of `edge`, change places.
+    /// Directions stay valid if both point away from it. Doing it again undoes it.
+    pub fn interchange(&mut self, edge: u32, [first, second]: [u32; 2]) {
+        let [tail, head] = self.ends(edge);
+        let (from, to) = if self.fork(tail).contains(&first) { (tail, head) } else { (head, tail) };
+        self.rewire(from, first, second);
+        self.rewire(to, second, first);
+        self.move_end(first, from, to);
+        self.move_end(second, to, from);
+    }
+
+    /// The edge that `step` leaves behind at its joint, which closes the gap.
+    pub fn left_behind(&self, step: &Regraft) -> u32 {
+        let [a, b] = self.onward(step.carried, step.joint).expect("the joint is an inner node");
+        if a == step.path[0] { b } else { a }
+    }
+
+    /// The joint and the nodes between the edges of the path: all that a move rewires.
+    pub fn nodes_along(&self, step: &Regraft) -> Vec<u32> {
+        let mut nodes = vec![step.joint];
+        for &edge in &step.path[..step.path.len() - 1] {
+            nodes.push(self.across(edge, nodes[nodes.len() - 1]));
+        }
+        nodes
+    }
+
+    /// The path's first edge becomes the near half of its last, and points the same way. If the
+    /// root is carried along, [`Self::orient`] has edges to turn.
+    pub fn regraft(&mut self, step: &Regraft) {
+        let (nodes, behind) = (self.nodes_along(step), self.left_behind(step));
+        let (joint, next, near) = (step.joint, nodes[1], nodes[nodes.len() - 1]);
+        let (freed, target) = (step.path[0], step.path[step.path.len() - 1]);
+        self.rewire(next, freed, behind);
+        self.move_end(behind, joint, next);
+        self.ends[freed as usize] = [joint; 2];
+        let side = self.side(target, near);
+        self.ends[freed as usize][side] = near;
+        self.rewire(near, target, freed);
+        self.move_end(target, near, joint);
+        self.rewire(joint, behind, target);
+    }
+
+    fn rewire(&mut self, node: u32, old: u32, new: u32) {
+        let fork = node as usize - self.n_leaves();
+        *self.forks[fork].iter_mut().find(|edge| **edge == old).expect("the node's edge") = new;
+    }
+
+    fn move_end(&mut self, edge: u32, from: u32, to: u32) {
+        let side = self.side(edge, from);
+        self.ends[edge as usize][side] = to;
+    }
+
+    /// Joins that give this tree to [`Topology::from_joins`].
+    pub fn joins(&self) -> Vec<[u32; 2]> {
+        let mut image = Vec::from_iter(0..self.n_nodes() as u32);
+        let mut joins = Vec::with_capacity(self.n_leaves() - 1);
+        for (edge, node) in self.walk(0).into_iter().rev() {
+            if let Some(onward) = self.onward(edge, node) {
+                image[node as usize] = (self.n_leaves() + joins.len()) as u32;
+                joins.push(onward.map(|next| image[self.across(next, node) as usize]));
+            }
+        }
+        joins.push([0, image[self.across(0, 0) as usize]]);
+        joins
+    }
+
+    pub fn topology(&self) -> Topology {
+        Topology::from_joins(&self.joins())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+    use segre_runtime::stream;
+
+    use super::*;
+
+    #[test]
+    fn regrafts_agree_with_those_of_a_topology() {
+        for seed in 0..300 {
+            let mut rng = stream(seed, 0);
+            let mut tree = Topology::random(rng.random_range(4..20), &mut rng);
+            let mut wiring = Wiring::new(&tree);
+            let joint = rng.random_range(wiring.inner_nodes());
+            let [carried, first, _] = wiring.fork(joint);
+            let mut step = Regraft { joint, carried, path: vec![first] };
+            let mut edge = [joint, wiring.across(first, joint)];
+            while let Some(onward) = wiring.onward(step.path[step.path.len() - 1], edge[1]) {
+                let next = onward[rng.random_range(0..2)];
+                step.path.push(next);
+                edge = [edge[1], wiring.across(next, edge[1])];
+            }
+            if step.path.len() > 1 {
+                tree.regraft(wiring.across(carried, joint), joint, edge);
+                wiring.regraft(&step);
+                assert_eq!(wiring.topology().splits(), tree.splits());
+            }
+        }
+    }
+
+    #[test]
+    fn an_interchange_changes_one_split_and_no_direction() {
+        let start = Wiring::new(&Topology::random(12, &mut stream(1, 0)));
+        for edge in start.inner_edges() {
+            let (mut wiring, [_, b, c, _]) = (start.clone(), start.around(edge));
+            wiring.interchange(edge, [b, c]);
+            let (old, new) = (start.topology().splits(), wiring.topology().splits());
+            assert_eq!(new.iter().filter(|split| !old.contains(split)).count(), 1);
+            assert_eq!(wiring.orient(start.root()), []);
+            wiring.interchange(edge, [b, c]);
+            assert_eq!(wiring, start);
+        }
+    }
+
+    #[test]
+    fn the_centre_of_a_caterpillar_is_halfway() {
+        let joins = (1..101).map(|leaf| [if leaf == 1 { 0 } else { 99 + leaf }, leaf]);
+        let wiring = Wiring::new(&Topology::from_joins(&Vec::from_iter(joins)));
+        assert!(wiring.fork(wiring.centre()).contains(&50));
+    }
+}
