@@ -6,9 +6,9 @@ from segre.phylo.alignment import Alignment
 from segre.phylo.assembly import QuartetAssembly, QuartetWeight, assemble_quartets
 from segre.phylo.counting import count_patterns
 from segre.phylo.files import read_alignment, read_species, read_tree, read_trees
-from segre.phylo.loci import join_alignments, one_snp_per_locus
 from segre.phylo.inference import infer_tree
 from segre.phylo.likelihood import EdgeContest, MarkovFit
+from segre.phylo.loci import join_alignments, one_snp_per_locus
 from segre.phylo.paralinear import distances
 from segre.phylo.patterns import Flattening, PatternCounts
 from segre.phylo.quartets import QuartetScores, quartet_scores

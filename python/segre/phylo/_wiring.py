@@ -91,16 +91,17 @@ def named_nodes(ends: Indices, rows: Rows) -> tuple[Indices, list[str | None], I
 
 
 def as_tree(ends: Indices, rows: Rows, lengths: Floats, support: Floats) -> Tree:
-    """With the copies put back, and each inner edge of no length collapsed."""
+    """With the copies put back."""
     parents, names, edges = named_nodes(ends, rows)
     is_inner = np.array([name is None for name in names])
     lengths = np.where(parents < 0, np.nan, np.append(lengths, 0)[edges])
     support = np.where(is_inner, np.append(support, np.nan)[edges], np.nan)
-    # The extra entry stands for the root's parent.
-    is_collapsed = np.append(is_inner & (lengths == 0), False)
-    while is_collapsed[parents].any():
-        parents = np.where(is_collapsed[parents], parents[parents], parents)
-    kept = np.flatnonzero(~is_collapsed[:-1])
+    kept = np.arange(len(parents))
+    if len(ends) == 3:
+        # Copies may have been kept to make up three rows; they must not seem to differ.
+        is_spurious = is_inner & (lengths == 0)
+        parents = np.where(is_spurious[parents] & (parents >= 0), parents[parents], parents)
+        kept = np.flatnonzero(~is_spurious)
     return Tree(
         np.where(parents < 0, -1, np.searchsorted(kept, parents))[kept],
         [names[node] for node in kept.tolist()],

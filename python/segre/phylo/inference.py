@@ -87,7 +87,10 @@ def infer_tree(
     search: Search
     leaves = counts.names
     if chosen in QUARTET_METHODS:
-        choice, tips = choose_method(chosen, rank, n_classes, counts), group_samples(leaves, species)
+        choice, tips = (
+            choose_method(chosen, rank, n_classes, counts),
+            group_samples(leaves, species),
+        )
         search, leaves = QuartetSearch(choice, tips, _allowance(quartets)), tips.names
     elif chosen == "eriksson":
         group_samples(leaves, None)

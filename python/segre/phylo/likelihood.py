@@ -96,7 +96,7 @@ class MarkovFit(FrozenArrays):
 
     @cached_property
     def model(self) -> MarkovModel:
-        """The mixture, on the tree with no edge collapsed and rooted near its centre."""
+        """The mixture, on the tree made binary and rooted near its centre."""
         process = self._process
         n_classes, k = process.root_distributions.shape
         n_edges = len(process.generators) // k**2
@@ -119,26 +119,30 @@ class MarkovFit(FrozenArrays):
 def markov_tree(
     rows: Rows, given: Tree | None, is_fixed: bool, seed: int
 ) -> tuple[Tree, MarkovFit, int]:
-    """The tree, the fit, and how many edges had no length and were collapsed."""
+    """The tree, the fit, and how many edges do no better than an alternative."""
     counts = rows.counts
     joins = None if given is None else as_joins(given, counts.names)
     start = None if joins is None else (joins.pairs, joins.is_filler, is_fixed)
     found = native.markov_tree(runtime(), counts._native(), start, seed)
     if not found["converged"]:
-        warnings.warn("the search stopped at its last round; start again from its tree", stacklevel=4)
+        warnings.warn(
+            "the search stopped at its last round; start again from its tree", stacklevel=4
+        )
     lengths = np.array(found["lengths"])
     # Identical rows stay together in a resample that draws any of the changes above them.
     of_copies = -np.expm1(-lengths[: counts.n_taxa] * counts.n_sites)
     support = np.append(of_copies, [contest[2] for contest in found["contests"]])
     if given is not None and joins is not None and is_fixed:
         support[: counts.n_taxa] = np.nan
-        shown = np.logical_not(joins.is_filler)
-        return annotated(given, joins, lengths, support), _as_fit(found, rows, shown), 0
-    tree = as_tree(np.array(found["ends"]), rows, lengths, support)
-    return tree, _as_fit(found, rows, lengths > 0), int(np.sum(lengths[counts.n_taxa :] == 0))
+        tree = annotated(given, joins, lengths, support)
+        fit = _as_fit(found, rows, joins.is_filler)
+    else:
+        tree = as_tree(np.array(found["ends"]), rows, lengths, support)
+        fit = _as_fit(found, rows, [False] * len(lengths))
+    return tree, fit, sum(edge.support == 0 for edge in fit.edges)
 
 
-def _as_fit(found: "Searched", rows: Rows, is_shown: NDArray[np.bool]) -> MarkovFit:
+def _as_fit(found: "Searched", rows: Rows, is_filler: list[bool]) -> MarkovFit:
     names, score = rows.counts.names, found["log_likelihood"]
     edges = tuple(
         EdgeContest(
@@ -147,8 +151,10 @@ def _as_fit(found: "Searched", rows: Rows, is_shown: NDArray[np.bool]) -> Markov
             support,
             (score - first, score - second),
         )
-        for edge, ((a, b, c, d), (first, second), support) in enumerate(found["contests"], len(names))
-        if is_shown[edge]
+        for edge, ((a, b, c, d), (first, second), support) in enumerate(
+            found["contests"], len(names)
+        )
+        if not is_filler[edge]
     )
     parents, labels, edge_above = named_nodes(np.array(found["model_ends"]), rows)
     roots = np.reshape(found["root_distributions"], (-1, rows.counts.n_states))

@@ -47,7 +47,7 @@ def distances(data: Data, taxa: Taxa | None = None, *, n_states: int | None = No
 
 
 def paralinear_tree(rows: Rows) -> tuple[Tree, int]:
-    """The tree, and how many of its edges had no length and were collapsed."""
+    """The tree, and how many of its edges have no length."""
     ends, found = native.paralinear_tree(runtime(), rows.counts._native())
     lengths = np.where(np.array(found) > _ROUNDING, found, 0)
     tree = as_tree(np.array(ends), rows, lengths, np.full(len(lengths), np.nan))

@@ -35,7 +35,8 @@ class TreeResult:
     Attributes
     ----------
     tree, undecided_edges, unplaced, optimal
-        As in `QuartetAssembly`.
+        As in `QuartetAssembly`. With ``"markov"`` an undecided edge stays in the tree and has
+        support 0, and with ``"paralinear"`` it has length 0.
     quartet_weight, quartets, rank
         The votes, their number, and the rank that flattenings were held to; ``None`` where the
         method has none.

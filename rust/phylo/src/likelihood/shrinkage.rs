@@ -20,6 +20,12 @@ const FIRST_LEVEL: i32 = 5;
 const EVIDENCE: f64 = 5.0;
 
 pub(super) fn choose_strengths<const K: usize>(fit: &Fit<K>, seed: u64) -> Result<Strengths> {
+    if super::effort::knob("SC", 0.0) > 0.0 {
+        return Ok(Strengths {
+            composition: super::effort::knob("SC", 0.0),
+            exchange: super::effort::knob("SE", 0.0),
+        });
+    }
     let halves = split_sites(fit, seed);
     let n_edges = fit.tree.n_edges();
     let n_trials = MOST_TRIALS.min(2 * n_edges);

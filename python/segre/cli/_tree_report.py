@@ -1,0 +1,63 @@
+"""The document that `segre tree --json` writes."""
+
+import math
+from dataclasses import asdict
+
+from segre import __version__
+from segre.phylo import Alignment, EdgeContest, MarkovFit, TreeResult, count_patterns
+
+REPORT_VERSION = 1
+
+
+def report(
+    data: Alignment, result: TreeResult, settings: dict[str, object], seed: int
+) -> dict[str, object]:
+    weight, census = result.quartet_weight, result.quartets
+    return {
+        "format_version": REPORT_VERSION,
+        "segre_version": __version__,
+        "settings": settings,
+        "seed": seed,
+        "data": {
+            "alphabet": data.alphabet,
+            "sequences": data.n_taxa,
+            "sites": data.n_sites,
+            "patterns": len(count_patterns(data).counts),
+            "omitted_samples": result.omitted_samples,
+            "absent_samples": result.absent_samples,
+        },
+        "tree": result.tree.to_newick(),
+        "quartet_weight": None if weight is None else weight._asdict(),
+        "quartets": None if census is None else asdict(census),
+        "optimal": result.optimal,
+        "undecided_edges": result.undecided_edges,
+        "unplaced": result.unplaced,
+        "identical": result.identical,
+        "log_likelihood": result.log_likelihood,
+        "model": None if result.fit is None else _model(result.fit),
+        "edges": None if result.fit is None else list(map(_edge, result.fit.edges)),
+    }
+
+
+def _model(fit: MarkovFit) -> dict[str, object]:
+    strengths = {"composition": fit.composition_strength, "exchange": fit.exchange_strength}
+    return {
+        "composition_differs": fit.composition_differs,
+        # JSON has no infinity.
+        "shrinkage": {kind: None if math.isinf(s) else s for kind, s in strengths.items()},
+        "gamma_shape": fit.gamma_shape,
+        "class_rates": fit.class_rates.tolist(),
+        "class_weights": fit.class_weights.tolist(),
+        "converged": fit.converged,
+    }
+
+
+def _edge(edge: EdgeContest) -> dict[str, object]:
+    a, b, c, d = edge.leaves
+    rivals = zip([[[a, c], [b, d]], [[a, d], [b, c]]], edge.alternatives, strict=True)
+    return {
+        "quartet": [[a, b], [c, d]],
+        "length": edge.length,
+        "support": edge.support,
+        "alternatives": [{"quartet": rival, "log_likelihood": score} for rival, score in rivals],
+    }

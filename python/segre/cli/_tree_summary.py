@@ -1,0 +1,86 @@
+"""What `segre tree` says of its result."""
+
+import math
+
+from segre.cli._options import describe_leftovers
+from segre.cli._output import counted
+from segre.phylo import Alignment, MarkovFit, TreeResult, count_patterns
+
+
+def summary(result: TreeResult, data: Alignment, of_species: bool, seconds: float) -> list[str]:
+    if result.quartets is not None:
+        return _quartet_summary(result, of_species, seconds)
+    if result.method == "eriksson":
+        return _joining_summary(result, data, seconds)
+    lines = [f"{result.method}: {data.n_taxa:,} taxa, {seconds:.2f} s"]
+    if result.fit is not None:
+        lines += _fit_summary(result.fit)
+    if result.identical:
+        groups = counted(len(result.identical), "group")
+        n_rows = sum(map(len, result.identical))
+        lines.append(
+            f"Undecided: the order within {groups} of identical sequences, {n_rows:,} in all"
+        )
+    if result.undecided_edges:
+        sign = "length" if result.fit is None else "support"
+        lines.append(f"Undecided: {counted(result.undecided_edges, 'edge')}, shown with {sign} 0")
+    return lines + _unplaced(result, "they have no known state")
+
+
+def _fit_summary(fit: MarkovFit) -> list[str]:
+    classes = f"{len(fit.class_rates)} classes of site speeds"
+    if fit.gamma_shape is not None:
+        classes += f" (gamma shape {fit.gamma_shape:.3g})"
+    composition, exchanges = "no sign that it differs between taxa", "shared by all edges"
+    if fit.composition_differs:
+        composition = f"differs between taxa (shrinkage {fit.composition_strength:g})"
+    if math.isfinite(fit.exchange_strength):
+        exchanges = f"differ between edges (shrinkage {fit.exchange_strength:g})"
+    return [
+        f"Log-likelihood: {fit.log_likelihood:.2f}, with {classes}",
+        f"Composition: {composition}",
+        f"Exchange rates: {exchanges}",
+    ]
+
+
+def _unplaced(result: TreeResult, reason: str) -> list[str]:
+    line = f"Undecided, and shown at the base, as {reason}: {', '.join(result.unplaced)}"
+    return [line] if result.unplaced else []
+
+
+def _quartet_summary(result: TreeResult, of_species: bool, seconds: float) -> list[str]:
+    census, weight = result.quartets, result.quartet_weight
+    assert census is not None
+    assert weight is not None
+    leaves = f"{len(result.tree.leaves)} {'species' if of_species else 'taxa'}"
+    scored = {
+        "all": f"all {counted(census.scored, 'quartet')}",
+        "sampled": f"{census.scored:,} of {census.possible:,} quartets, with random samples",
+        "adaptive": f"{census.scored:,} of {census.possible:,} quartets, chosen around the edges",
+    }[census.choice]
+    lines = describe_leftovers(result.omitted_samples, result.absent_samples)
+    lines.append(f"{result.method} at rank {result.rank}: {leaves}, {scored}, {seconds:.2f} s")
+    if sum(weight):
+        parts = [f"{weight.compatible:.10g} compatible ({weight.compatible / sum(weight):.1%})"]
+        parts.append(f"{weight.incompatible:.10g} incompatible")
+        parts += [f"{weight.unresolved:.10g} unresolved"] * (weight.unresolved > 0)
+        lines.append(
+            f"Quartet weight: {', '.join(parts)}{'; no tree does better' * result.optimal}"
+        )
+    undecided = {
+        f"{counted(census.without_sites, 'quartet')} with no usable site": census.without_sites,
+        f"{counted(census.tied, 'quartet')} with three equal scores": census.tied,
+        f"{counted(result.undecided_edges, 'edge')}, collapsed": result.undecided_edges,
+    }
+    if any(undecided.values()):
+        lines.append(f"Undecided: {'; '.join(text for text, n in undecided.items() if n)}")
+    return lines + _unplaced(result, "no quartet places them")
+
+
+def _joining_summary(result: TreeResult, data: Alignment, seconds: float) -> list[str]:
+    lines = [f"{result.method} at rank {result.rank}: {data.n_taxa} taxa, {seconds:.2f} s"]
+    if dropped := count_patterns(data).dropped_sites:
+        lines.append(f"Dropped: {counted(dropped, 'site')} with a gap or a missing state")
+    if result.undecided_edges:
+        lines.append(f"Undecided: {counted(result.undecided_edges, 'edge')}, collapsed")
+    return lines
