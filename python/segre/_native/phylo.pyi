@@ -11,6 +11,7 @@ __all__ = [
     "alphabet_tables",
     "assemble_votes",
     "class_matrices",
+    "composition_p_value",
     "count_columns",
     "fill_all_quartets",
     "fill_dense",
@@ -114,6 +115,7 @@ def assemble_votes(
     runtime: Runtime, n_taxa: int, quartets: NDArray[np.uint32], weights: _Floats, seed: int
 ) -> Assembled: ...
 def paralinear_distances(runtime: Runtime, patterns: _Patterns, out: _Floats) -> int: ...
+def composition_p_value(runtime: Runtime, patterns: _Patterns) -> float: ...
 def paralinear_tree(
     runtime: Runtime, patterns: _Patterns
 ) -> tuple[list[list[int]], list[float]]: ...

@@ -43,6 +43,7 @@ def _model(fit: MarkovFit) -> dict[str, object]:
     strengths = {"composition": fit.composition_strength, "exchange": fit.exchange_strength}
     return {
         "composition_differs": fit.composition_differs,
+        "composition_p_value": fit.composition_p_value,
         # JSON has no infinity.
         "shrinkage": {kind: None if math.isinf(s) else s for kind, s in strengths.items()},
         "gamma_shape": fit.gamma_shape,

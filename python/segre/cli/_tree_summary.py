@@ -31,15 +31,15 @@ def _fit_summary(fit: MarkovFit) -> list[str]:
     classes = f"{len(fit.class_rates)} classes of site speeds"
     if fit.gamma_shape is not None:
         classes += f" (gamma shape {fit.gamma_shape:.3g})"
-    composition, exchanges = "no sign that it differs between taxa", "shared by all edges"
-    if fit.composition_differs:
-        composition = f"differs between taxa (shrinkage {fit.composition_strength:g})"
-    if math.isfinite(fit.exchange_strength):
-        exchanges = f"differ between edges (shrinkage {fit.exchange_strength:g})"
+    strengths = {"composition": fit.composition_strength, "exchange rates": fit.exchange_strength}
+    own = [f"{kind} (shrinkage {s:g})" for kind, s in strengths.items() if math.isfinite(s)]
+    process = f"each edge has its own {' and '.join(own)}" if own else "one process on all edges"
+    p_value = fit.composition_p_value
+    verdict = "differs between taxa" if fit.composition_differs else "no sign of a difference"
     return [
-        f"Log-likelihood: {fit.log_likelihood:.2f}, with {classes}",
-        f"Composition: {composition}",
-        f"Exchange rates: {exchanges}",
+        f"Model: {process}; {classes}",
+        f"Composition: {verdict} ({'p < 1e-10' if p_value < 1e-10 else f'p = {p_value:.2g}'})",
+        f"Log-likelihood: {fit.log_likelihood:.2f}",
     ]
 
 

@@ -1,6 +1,5 @@
 """The search under a mixture of general Markov classes, and what it fits."""
 
-import math
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -64,6 +63,9 @@ class MarkovFit(FrozenArrays):
     ----------
     log_likelihood
         Of the data under `model`.
+    composition_p_value
+        That of the hypothesis that all taxa have one composition: the least among some pairs of
+        taxa by Stuart's test, times the number of pairs.
     composition_strength, exchange_strength
         How hard an edge's rates into each state, and its single rates, are pulled toward the shared
         process: as hard as by so many substitutions that follow it. Infinity means that held-out
@@ -80,6 +82,7 @@ class MarkovFit(FrozenArrays):
     """
 
     log_likelihood: float
+    composition_p_value: float
     composition_strength: float
     exchange_strength: float
     class_rates: Floats = field(repr=False)
@@ -91,8 +94,8 @@ class MarkovFit(FrozenArrays):
 
     @property
     def composition_differs(self) -> bool:
-        """Whether held-out sites show that edges drift toward compositions of their own."""
-        return math.isfinite(self.composition_strength)
+        """Whether `composition_p_value` is below 0.01."""
+        return self.composition_p_value < 0.01
 
     @cached_property
     def model(self) -> MarkovModel:
@@ -167,4 +170,5 @@ def _as_fit(found: "Searched", rows: Rows, is_filler: list[bool]) -> MarkovFit:
     )
     classes = np.array(found["class_rates"]), np.array(found["class_weights"])
     shape, converged = found["gamma_shape"], found["converged"]
-    return MarkovFit(score, *found["strengths"], *classes, shape, edges, converged, process)
+    p_value = native.composition_p_value(runtime(), rows.counts._native())
+    return MarkovFit(score, p_value, *found["strengths"], *classes, shape, edges, converged, process)

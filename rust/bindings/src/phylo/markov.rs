@@ -2,7 +2,7 @@
 
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::prelude::*;
-use segre_phylo::distances::{Distances, Formula};
+use segre_phylo::distances::{self, Distances, Formula};
 use segre_phylo::likelihood::{self, Given, Outcome};
 use segre_runtime::ensure;
 use segre_tree::distance::{Metric, edge_lengths, fill_matrix, minimum_evolution, working_bytes};
@@ -31,6 +31,14 @@ fn paralinear_distances(
         ensure!(out.len() == n * n, "the matrix does not fit {n} taxa");
         ctx.begin("comparing sequences", (n * n.saturating_sub(1) / 2) as u64)?;
         fill_matrix(ctx, out, n, |i, j| distances.distance(i as u32, j as u32))
+    })
+}
+
+#[pyfunction]
+fn composition_p_value(py: Python<'_>, runtime: &Runtime, patterns: PatternArrays<'_>) -> PyResult<f64> {
+    let patterns = patterns.view()?;
+    runtime.run(py, |ctx| {
+        distances::composition_p_value(ctx, &Distances::new(ctx, &patterns, Formula::Paralinear)?)
     })
 }
 
@@ -143,6 +151,7 @@ fn class_matrices(
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(paralinear_distances, module)?)?;
+    module.add_function(wrap_pyfunction!(composition_p_value, module)?)?;
     module.add_function(wrap_pyfunction!(paralinear_tree, module)?)?;
     module.add_function(wrap_pyfunction!(markov_tree, module)?)?;
     module.add_function(wrap_pyfunction!(class_matrices, module)?)

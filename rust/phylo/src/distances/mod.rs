@@ -1,7 +1,9 @@
 //! Distances between the rows of an alignment.
 
+mod composition;
 mod planes;
 
+pub use composition::composition_p_value;
 use planes::Planes;
 use segre_runtime::{Context, Result, SimdLevel};
 use segre_tree::distance::Metric;

@@ -59,6 +59,27 @@ impl<const K: usize> Tally<K> {
 }
 
 impl<const K: usize> Shape<K> {
+    /// What this edge's events say of the shared process: as if it had no factors, and weighed
+    /// down where the factors' own spread is greater than that of the counts.
+    pub fn evidence(&self, tally: &Tally<K>, strengths: Strengths) -> Tally<K> {
+        if strengths == Strengths::RIGID {
+            return tally.clone();
+        }
+        let mut plain = tally.clone();
+        for (row, exchanges) in plain.expected.iter_mut().zip(&self.exchanges) {
+            (0..K).for_each(|to| row[to] /= f64::from(self.targets[to] * exchanges[to]));
+        }
+        let Tally { mut seen, mut expected } = plain.at_its_own_length();
+        for to in 0..K {
+            let arrivals: f64 = expected.iter().map(|row| row[to]).sum();
+            for (seen, expected) in seen.iter_mut().zip(&mut expected) {
+                let spread = 1.0 + arrivals / strengths.composition + expected[to] / strengths.exchange;
+                (seen[to], expected[to]) = (seen[to] / spread, expected[to] / spread);
+            }
+        }
+        Tally { seen, expected }
+    }
+
     /// An edge that follows the shared process.
     pub fn plain(length: f64) -> Self {
         Self { length, targets: [1.0; K], exchanges: [[1.0; K]; K], is_pinned: false }
@@ -136,7 +157,39 @@ impl<const K: usize> Shape<K> {
                 refit(factor, seen[from][to], expected[from][to], strengths.exchange);
             }
         }
-        gain
+        gain + self.recentre(&expected, strengths)
+    }
+
+    /// The same rates, shared out among the length and the factors as the prior likes best. EM
+    /// would get there too, but slowly. Returns the gain.
+    fn recentre(&mut self, expected: &[[f64; K]; K], strengths: Strengths) -> f64 {
+        if self.length <= SHORTEST || self.length >= LONGEST {
+            return 0.0;
+        }
+        let before = self.log_prior(strengths);
+        let sources = |to: usize| (0..K).filter(move |&from| expected[from][to] > 0.0);
+        let targets = || (0..K).filter(|&to| sources(to).next().is_some());
+        let (own, single) = (strengths.composition, strengths.exchange);
+        for to in targets().filter(|_| own.is_finite() && single.is_finite()) {
+            let sum: f32 = sources(to).map(|from| self.exchanges[from][to]).sum();
+            let (a, b) = (own * f64::from(self.targets[to]), own - single * sources(to).count() as f64);
+            let shift = ((b + (b * b + 4.0 * a * single * f64::from(sum)).sqrt()) / (2.0 * a)) as f32;
+            self.targets[to] *= shift;
+            sources(to).for_each(|from| self.exchanges[from][to] /= shift);
+        }
+        let cells = || (0..K).flat_map(|to| sources(to).map(move |from| (from, to)));
+        if cells().next().is_some() && own.is_finite() {
+            let mean = targets().map(|to| self.targets[to]).sum::<f32>() / targets().count() as f32;
+            targets().for_each(|to| self.targets[to] /= mean);
+            self.length *= f64::from(mean);
+        }
+        if cells().next().is_some() && single.is_finite() {
+            let mean = cells().map(|(i, j)| self.exchanges[i][j]).sum::<f32>() / cells().count() as f32;
+            cells().for_each(|(i, j)| self.exchanges[i][j] /= mean);
+            self.length *= f64::from(mean);
+        }
+        self.length = self.length.clamp(SHORTEST, LONGEST);
+        self.log_prior(strengths) - before
     }
 }
 

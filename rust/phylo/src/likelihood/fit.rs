@@ -111,9 +111,11 @@ impl<'a, const K: usize> Fit<'a, K> {
 
     /// One step of EM for the shared process, leaving edges and partials out of date.
     pub fn update_process(&mut self) -> Result<()> {
-        let sum = |edges: &[u32]| {
-            edges.iter().try_fold(Tally::default(), |sum, &edge| Ok(sum.add(&self.tally(edge)?)))
+        let add = |sum: Tally<K>, &edge: &u32| {
+            let shape = &self.edges[edge as usize].shape;
+            Ok(sum.add(&shape.evidence(&self.tally(edge)?, self.process.strengths)))
         };
+        let sum = |edges: &[u32]| edges.iter().try_fold(Tally::default(), add);
         let tally = self.for_edges(sum)?.iter().fold(Tally::default(), Tally::add);
         let first = self.tree.fork(self.tree.root())[0];
         let edge = &self.edges[first as usize];

@@ -55,6 +55,11 @@ impl<'a, const K: usize> Patch<'a, K> {
         self.edges.iter().map(|edge| edge.log_prior).sum()
     }
 
+    pub fn use_engine(&mut self, engine: Engine<'a, K>) {
+        self.engine = engine;
+        self.facing.fill(None);
+    }
+
     /// Turn `node`'s partial, and those behind it, toward `edge`.
     fn face(&mut self, edge: u32, node: u32) -> Result<()> {
         let Some(onward) = self.part.wiring.onward(edge, node) else { return Ok(()) };
@@ -85,6 +90,15 @@ impl<'a, const K: usize> Patch<'a, K> {
         let log_likelihood =
             self.engine.fit(ends, &mut self.edges[edge as usize], steps, reshapes)?;
         Ok(log_likelihood + self.log_prior())
+    }
+
+    /// Fit every edge once, by at most `steps` steps.
+    pub fn fit_all(&mut self, steps: usize) -> Result<()> {
+        for (edge, _) in self.part.wiring.walk(self.part.wiring.root()) {
+            self.engine.ctx.check()?;
+            self.fit(edge, steps, true)?;
+        }
+        Ok(())
     }
 
     /// Fit some edges in turn, again while that gains much and `goal` is in reach.

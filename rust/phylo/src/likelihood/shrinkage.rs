@@ -1,5 +1,6 @@
-//! Choosing how hard edges are pulled toward the shared process: each of some edges is fitted to
-//! half of the sites, and judged on the other half.
+//! Choosing how hard edges are pulled toward the shared process: some parts of the tree are fitted
+//! to half of the sites, and judged on the other half. A part's edges are fitted together, since
+//! one by one each would take the credit for mending a fault that they share.
 
 use rand::RngExt;
 use rand_distr::Binomial;
@@ -9,41 +10,38 @@ use super::buffer::Buffer;
 use super::edge::Shape;
 use super::engine::Engine;
 use super::fit::Fit;
+use super::patch::{Patch, Scratch};
 use super::process::{Process, Strengths};
 
-const MOST_TRIALS: usize = 400;
+/// A part is cut off once it has this many inner nodes.
+const PART_SIZE: usize = 16;
+/// Parts times halves. A large tree has one trial for every four parts.
+const FEWEST_TRIALS: usize = 16;
+const PASSES: usize = 3;
 /// The strengths tried are the powers of this, within `LEVELS`.
-const RATIO: f64 = 2.0;
-const LEVELS: std::ops::RangeInclusive<i32> = 0..=14;
-const FIRST_LEVEL: i32 = 5;
+const RATIO: f64 = 3.0;
+const LEVELS: std::ops::RangeInclusive<i32> = 0..=8;
+const FIRST_LEVEL: i32 = 2;
 /// Edges may stray only if that makes the held-out sites this much likelier, in log units.
 const EVIDENCE: f64 = 5.0;
 
 pub(super) fn choose_strengths<const K: usize>(fit: &Fit<K>, seed: u64) -> Result<Strengths> {
-    if super::effort::knob("SC", 0.0) > 0.0 {
-        return Ok(Strengths {
-            composition: super::effort::knob("SC", 0.0),
-            exchange: super::effort::knob("SE", 0.0),
-        });
-    }
     let halves = split_sites(fit, seed);
-    let n_edges = fit.tree.n_edges();
-    let n_trials = MOST_TRIALS.min(2 * n_edges);
-    let held_out = |strengths: Strengths| -> Result<f64> {
+    let parts = fit.tree.regions(|_, size| size >= PART_SIZE);
+    let n_trials = FEWEST_TRIALS.min(2 * parts.len()).max(parts.len() / 4);
+    let mut known: Vec<(Strengths, f64)> = Vec::new();
+    let mut held_out = |strengths: Strengths| -> Result<f64> {
+        if let Some(&(_, score)) = known.iter().find(|(tried, _)| *tried == strengths) {
+            return Ok(score);
+        }
         let process = Process { strengths, ..fit.process.clone() };
-        let scores = fit.ctx.map(0..n_trials, |trial| {
-            let number = trial * n_edges / n_trials;
-            let [training, judging] = [trial % 2, 1 - trial % 2].map(|half| Engine {
-                process: &process,
-                weights: &halves[half],
-                ..fit.engine()
-            });
-            let (ends, known) = (fit.store.ends(number as u32), &fit.edges[number].shape);
-            let plain = Shape { is_pinned: known.is_pinned, ..Shape::plain(known.length) };
-            let mut edge = training.edge(plain);
-            training.fit(ends, &mut edge, 6, true)?;
-            Ok(judging.evaluate(ends, &edge, false)?.log_likelihood - ends[0].scale - ends[1].scale)
+        let scores = fit.ctx.map_with(0..n_trials, Scratch::default, |scratch, trial| {
+            let patch = Patch::new(fit, &parts[trial * parts.len() / n_trials], scratch);
+            let engine = |half: usize| Engine { process: &process, weights: &halves[half], ..fit.engine() };
+            train_and_judge(patch, engine(trial % 2), engine(1 - trial % 2))
         })?;
+        known.push((strengths, scores.iter().sum()));
+        if std::env::var("TRACE").is_ok() { eprintln!("   {:?}", known.last()); }
         Ok(scores.iter().sum())
     };
     let Strengths { composition, exchange } = fit.process.strengths;
@@ -53,8 +51,26 @@ pub(super) fn choose_strengths<const K: usize>(fit: &Fit<K>, seed: u64) -> Resul
     Ok(Strengths { composition, exchange })
 }
 
+/// The held-out log-likelihood, up to a term that does not depend on this part.
+fn train_and_judge<'a, const K: usize>(
+    mut patch: Patch<'a, K>,
+    training: Engine<'a, K>,
+    judging: Engine<'a, K>,
+) -> Result<f64> {
+    patch.use_engine(training);
+    for edge in &mut patch.edges {
+        let plain = Shape { is_pinned: edge.shape.is_pinned, ..Shape::plain(edge.shape.length) };
+        *edge = training.edge(plain);
+    }
+    for _ in 0..PASSES {
+        patch.fit_all(1)?;
+    }
+    patch.use_engine(judging);
+    Ok(patch.fit(0, 0, false)? - patch.log_prior())
+}
+
 /// Climb from `current` to the best finite strength, and keep it if it beats infinity.
-fn choose(current: f64, score: impl Fn(f64) -> Result<f64>) -> Result<f64> {
+fn choose(current: f64, mut score: impl FnMut(f64) -> Result<f64>) -> Result<f64> {
     let start = if current.is_finite() { current.log(RATIO).round() as i32 } else { FIRST_LEVEL };
     let (rigid, mut level) = (score(f64::INFINITY)?, start);
     let mut best = score(RATIO.powi(level))?;

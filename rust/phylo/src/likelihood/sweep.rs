@@ -44,10 +44,7 @@ impl Agenda {
 pub(super) fn fit_edges<const K: usize>(fit: &mut Fit<K>, agenda: &mut Agenda) -> Result<()> {
     let fitted = fit.ctx.map_with(agenda.regions(fit), Scratch::default, |scratch, region| {
         let mut patch = Patch::new(fit, &region, scratch);
-        for (edge, _) in patch.part.wiring.walk(patch.part.wiring.root()) {
-            fit.ctx.check()?;
-            patch.fit(edge, 3, true)?;
-        }
+        patch.fit_all(3)?;
         Ok((patch.part, patch.edges))
     })?;
     fitted.into_iter().for_each(|(part, edges)| fit.splice(&part, edges));
