@@ -124,6 +124,7 @@ def markov_tree(
     patterns: _Patterns,
     given: tuple[NDArray[np.uint32], list[bool], bool] | None,
     seed: int,
+    journal: object,
 ) -> Searched: ...
 def class_matrices(
     runtime: Runtime, generators: NDArray[np.float32], n_states: int, rate: float, out: _Floats

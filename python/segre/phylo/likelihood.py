@@ -126,7 +126,7 @@ def markov_tree(
     counts = rows.counts
     joins = None if given is None else as_joins(given, counts.names)
     start = None if joins is None else (joins.pairs, joins.is_filler, is_fixed)
-    found = native.markov_tree(runtime(), counts._native(), start, seed)
+    found = native.markov_tree(runtime(), counts._native(), start, seed, None)
     if not found["converged"]:
         warnings.warn(
             "the search stopped at its last round; start again from its tree", stacklevel=4

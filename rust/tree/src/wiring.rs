@@ -49,6 +49,34 @@ impl Wiring {
         Self { ends, forks, root }
     }
 
+    /// From [`Self::all_ends`], if they are those of a tree that is rooted at an inner node.
+    pub fn checked(ends: Vec<[u32; 2]>) -> Option<Self> {
+        let (n_leaves, mut degrees) = ((ends.len() + 3) / 2, vec![0; ends.len() + 1]);
+        let mut is_head = vec![false; degrees.len()];
+        for (edge, &[tail, head]) in ends.iter().enumerate() {
+            *degrees.get_mut(tail as usize)? += 1;
+            *degrees.get_mut(head as usize)? += 1;
+            let is_second_parent = std::mem::replace(&mut is_head[head as usize], true);
+            if is_second_parent || (edge < n_leaves && head as usize != edge) {
+                return None;
+            }
+        }
+        let (leaves, inner) = degrees.split_at_checked(n_leaves).filter(|_| n_leaves >= 3)?;
+        let is_binary = leaves.iter().all(|&d| d == 1) && inner.iter().all(|&d| d == 3);
+        let root = is_head.iter().position(|is_head| !is_head).filter(|_| is_binary)?;
+        let tree = Self::from_ends(ends, root as u32);
+        (tree.walk(tree.root).len() == tree.n_edges()).then_some(tree)
+    }
+
+    /// Forget the moves that led here, so that the edges' ends alone decide the order of a walk.
+    pub fn sort_forks(&mut self) {
+        self.forks.iter_mut().for_each(|fork| fork.sort_unstable());
+    }
+
+    pub fn all_ends(&self) -> &[[u32; 2]] {
+        &self.ends
+    }
+
     pub fn n_leaves(&self) -> usize {
         self.forks.len() + 2
     }
@@ -268,6 +296,17 @@ mod tests {
             assert_eq!(wiring.orient(start.root()), []);
             wiring.interchange(edge, [b, c]);
             assert_eq!(wiring, start);
+        }
+    }
+
+    #[test]
+    fn only_the_ends_of_a_tree_pass_the_check() {
+        let tree = Wiring::new(&Topology::random(7, &mut stream(2, 0)));
+        assert_eq!(Wiring::checked(tree.ends.clone()).as_ref(), Some(&tree));
+        for (entry, node) in (0..2 * tree.n_edges()).flat_map(|e| (0..14).map(move |n| (e, n))) {
+            let mut ends = tree.ends.clone();
+            ends.as_flattened_mut()[entry] = node;
+            assert_eq!(Wiring::checked(ends.clone()).is_some(), ends == tree.ends);
         }
     }
 

@@ -1,10 +1,12 @@
 //! Trees from distances, and from the general Markov model's likelihood.
 
+use std::sync::OnceLock;
+
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::prelude::*;
 use segre_phylo::distances::{self, Distances, Formula};
-use segre_phylo::likelihood::{self, Given, Outcome};
-use segre_runtime::ensure;
+use segre_phylo::likelihood::{self, Given, Settings};
+use segre_runtime::{Error, ensure};
 use segre_tree::distance::{Metric, edge_lengths, fill_matrix, minimum_evolution, working_bytes};
 use segre_tree::{Topology, Wiring};
 
@@ -35,7 +37,11 @@ fn paralinear_distances(
 }
 
 #[pyfunction]
-fn composition_p_value(py: Python<'_>, runtime: &Runtime, patterns: PatternArrays<'_>) -> PyResult<f64> {
+fn composition_p_value(
+    py: Python<'_>,
+    runtime: &Runtime,
+    patterns: PatternArrays<'_>,
+) -> PyResult<f64> {
     let patterns = patterns.view()?;
     runtime.run(py, |ctx| {
         distances::composition_p_value(ctx, &Distances::new(ctx, &patterns, Formula::Paralinear)?)
@@ -45,11 +51,7 @@ fn composition_p_value(py: Python<'_>, runtime: &Runtime, patterns: PatternArray
 /// Each edge's tail and head, with the root beside the first leaf.
 fn as_shown(mut tree: Wiring) -> Vec<[u32; 2]> {
     tree.orient(tree.across(0, 0));
-    ends(&tree)
-}
-
-fn ends(tree: &Wiring) -> Vec<[u32; 2]> {
-    (0..tree.n_edges() as u32).map(|edge| tree.ends(edge)).collect()
+    tree.all_ends().to_vec()
 }
 
 #[pyfunction]
@@ -89,6 +91,7 @@ struct Searched<'py> {
 /// `(joins, is_filler, is_fixed)`; edge `i` is above node `i`, and the last node has none.
 type GivenTree<'py> = (PyReadonlyArray2<'py, u32>, Vec<bool>, bool);
 
+/// `journal` has a `bookmark` to go on from, and `keep`s a new one whenever that `is_due`.
 #[pyfunction]
 fn markov_tree<'py>(
     py: Python<'py>,
@@ -96,6 +99,7 @@ fn markov_tree<'py>(
     patterns: PatternArrays<'py>,
     given: Option<GivenTree<'py>>,
     seed: u64,
+    journal: Option<Py<PyAny>>,
 ) -> PyResult<Searched<'py>> {
     let patterns = patterns.view()?;
     let given = match &given {
@@ -104,16 +108,34 @@ fn markov_tree<'py>(
         }
         None => None,
     };
-    let found: Outcome = runtime.run(py, |ctx| {
+    let bookmark = journal.as_ref().map(|journal| journal.getattr(py, "bookmark")?.extract(py));
+    let bookmark: Option<String> = bookmark.transpose()?.flatten();
+    let failure = OnceLock::new();
+    let keeper = |write: &dyn Fn() -> String| {
+        let Some(journal) = &journal else { return Ok(()) };
+        let kept = Python::attach(|py| {
+            if journal.call_method0(py, "is_due")?.is_truthy(py)? {
+                journal.call_method1(py, "keep", (write(),))?;
+            }
+            PyResult::Ok(())
+        });
+        kept.map_err(|error| {
+            failure.get_or_init(|| error);
+            Error::Cancelled
+        })
+    };
+    let found = runtime.run(py, |ctx| {
         let given = given.map(|(joins, is_filler, is_fixed)| Given {
             tree: Wiring::new(&Topology::from_joins(joins)),
             is_filler: is_filler.clone(),
             is_fixed,
         });
-        likelihood::markov_tree(ctx, patterns, given, seed)
-    })?;
+        let settings = Settings { given, seed, bookmark: bookmark.as_deref(), keeper: &keeper };
+        likelihood::markov_tree(ctx, patterns, settings)
+    });
+    let found = found.map_err(|error| failure.into_inner().unwrap_or(error))?;
     Ok(Searched {
-        model_ends: ends(&found.tree),
+        model_ends: found.tree.all_ends().to_vec(),
         ends: as_shown(found.tree),
         lengths: found.lengths,
         contests: found.contests.iter().map(|c| (c.leaves, c.losses, c.support)).collect(),

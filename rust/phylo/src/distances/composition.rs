@@ -15,7 +15,8 @@ pub fn composition_p_value(ctx: &Context, distances: &Distances) -> Result<f64> 
     let n_partners = PARTNERS.min(n / 2);
     let least = ctx.map(0..n, |row| {
         let partner = |step: usize| (row + step * (n / 2) / n_partners) % n;
-        let tables = (1..=n_partners).map(|step| distances.table([row as u32, partner(step) as u32]));
+        let tables =
+            (1..=n_partners).map(|step| distances.table([row as u32, partner(step) as u32]));
         Ok(tables.map(|table| stuart_p_value(&table, k)).fold(1.0, f64::min))
     })?;
     let n_pairs = (n * n_partners).min(n * n.saturating_sub(1) / 2).max(1);

@@ -50,13 +50,11 @@ pub(super) struct Climb<'a, const K: usize> {
 }
 
 impl<const K: usize> Climb<'_, K> {
-    /// Run one round. Returns whether there are more.
-    pub fn advance(&mut self, may_move: bool, seed: u64) -> Result<bool> {
+    /// Run one round.
+    pub fn advance(&mut self, may_move: bool, seed: u64) -> Result<()> {
         let (stage, most_rounds) = PLAN[self.stage];
         let fit = &mut self.fit;
         let effort = Effort::new(fit.tree.n_leaves(), fit.sites.total_weight);
-        let clock = std::time::Instant::now();
-        let mut n = 0;
         let goes_on = match stage {
             Stage::Refit(enough) => {
                 let before = fit.score();
@@ -78,33 +76,25 @@ impl<const K: usize> Climb<'_, K> {
             }
             Stage::Interchange => may_move && interchange(fit, &mut self.agenda, effort)?,
             Stage::Regraft => {
-                n = if may_move { regraft(fit, &mut self.agenda, effort)? } else { 0 };
-                self.converged = n == 0;
+                self.converged = !may_move || regraft(fit, &mut self.agenda, effort)? == 0;
                 if !self.converged {
                     interchange(fit, &mut self.agenda, effort)?;
                 }
                 !self.converged
             }
         };
-        if std::env::var("TRACE").is_ok() {
-            eprintln!(
-                "{stage:?} {n} {:.1} {:?} {:.2} {:?}",
-                self.fit.score(),
-                self.fit.process.strengths,
-                self.gamma_shape,
-                clock.elapsed()
-            );
-        }
+        // A search that goes on from a bookmark must meet the edges in the same order.
+        self.fit.tree.sort_forks();
         self.round += 1;
-        if !goes_on || self.round == most_rounds {
+        if !goes_on || self.round >= most_rounds {
             (self.stage, self.round) = (self.stage + 1, 0);
             self.fit.ctx.advance(1);
         }
-        Ok(self.stage < PLAN.len())
+        Ok(())
     }
 
     pub fn stages_left(&self) -> u64 {
-        (PLAN.len() - self.stage) as u64
+        PLAN.len().saturating_sub(self.stage) as u64
     }
 
     fn refit(&mut self) -> Result<()> {

@@ -73,7 +73,8 @@ impl<const K: usize> Shape<K> {
         for to in 0..K {
             let arrivals: f64 = expected.iter().map(|row| row[to]).sum();
             for (seen, expected) in seen.iter_mut().zip(&mut expected) {
-                let spread = 1.0 + arrivals / strengths.composition + expected[to] / strengths.exchange;
+                let spread =
+                    1.0 + arrivals / strengths.composition + expected[to] / strengths.exchange;
                 (seen[to], expected[to]) = (seen[to] / spread, expected[to] / spread);
             }
         }
@@ -172,8 +173,10 @@ impl<const K: usize> Shape<K> {
         let (own, single) = (strengths.composition, strengths.exchange);
         for to in targets().filter(|_| own.is_finite() && single.is_finite()) {
             let sum: f32 = sources(to).map(|from| self.exchanges[from][to]).sum();
-            let (a, b) = (own * f64::from(self.targets[to]), own - single * sources(to).count() as f64);
-            let shift = ((b + (b * b + 4.0 * a * single * f64::from(sum)).sqrt()) / (2.0 * a)) as f32;
+            let (a, b) =
+                (own * f64::from(self.targets[to]), own - single * sources(to).count() as f64);
+            let shift =
+                ((b + (b * b + 4.0 * a * single * f64::from(sum)).sqrt()) / (2.0 * a)) as f32;
             self.targets[to] *= shift;
             sources(to).for_each(|from| self.exchanges[from][to] /= shift);
         }
@@ -184,7 +187,8 @@ impl<const K: usize> Shape<K> {
             self.length *= f64::from(mean);
         }
         if cells().next().is_some() && single.is_finite() {
-            let mean = cells().map(|(i, j)| self.exchanges[i][j]).sum::<f32>() / cells().count() as f32;
+            let mean =
+                cells().map(|(i, j)| self.exchanges[i][j]).sum::<f32>() / cells().count() as f32;
             cells().for_each(|(i, j)| self.exchanges[i][j] /= mean);
             self.length *= f64::from(mean);
         }

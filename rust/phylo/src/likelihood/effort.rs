@@ -10,18 +10,14 @@ pub(super) struct Effort {
     pub promising_place: f64,
 }
 
-pub(super) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-
 impl Effort {
     /// A small tree is cheap to search well, and what fitting can win back grows with the sites.
     pub fn new(n_taxa: usize, n_sites: f64) -> Self {
         let factor = (200.0 / n_taxa as f64).max(1.0) * (n_sites / 2000.0).sqrt().max(1.0);
         Self {
-            hopeless_interchange: knob("HI", 10.0) * factor,
-            hopeless_direction: knob("HD", 30.0) * factor,
-            promising_place: knob("PP", 5.0) * factor,
+            hopeless_interchange: 15.0 * factor,
+            hopeless_direction: 80.0 * factor,
+            promising_place: 25.0 * factor,
         }
     }
 }

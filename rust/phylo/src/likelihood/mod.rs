@@ -3,6 +3,7 @@
 //! Every edge has a rate matrix of its own, pulled toward a process that all share as hard as
 //! held-out sites advise. Classes of sites run it at different speeds.
 
+mod bookmark;
 mod buffer;
 mod classes;
 mod climb;
@@ -21,6 +22,8 @@ mod sites;
 mod store;
 mod support;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use classes::{GAMMA_CLASSES, GRID_CLASSES, MIDDLE_CLASS, MOST_TAXA_IN_A_MIXTURE};
 use climb::Climb;
@@ -66,12 +69,18 @@ pub struct Outcome {
     pub converged: bool,
 }
 
-pub fn markov_tree(
-    ctx: &Context,
-    data: Patterns,
-    given: Option<Given>,
-    seed: u64,
-) -> Result<Outcome> {
+/// Is offered a bookmark after each round, and takes it if it wants one.
+pub type Keeper<'a> = &'a dyn Fn(&dyn Fn() -> String) -> Result<()>;
+
+pub struct Settings<'a> {
+    pub given: Option<Given>,
+    pub seed: u64,
+    /// Of an earlier search with the same data and settings, to go on from.
+    pub bookmark: Option<&'a str>,
+    pub keeper: Keeper<'a>,
+}
+
+pub fn markov_tree(ctx: &Context, data: Patterns, settings: Settings) -> Result<Outcome> {
     let (n_taxa, n_states) = (data.n_taxa(), data.alphabet().n_states());
     ensure!(n_taxa >= 3, "a tree needs at least 3 taxa, and the data have {n_taxa}");
     ensure!(data.weights().iter().any(|&weight| weight > 0.0), "the data have no sites");
@@ -79,38 +88,31 @@ pub fn markov_tree(
         n_states <= 20,
         "the data have {n_states} states, and method 'markov' takes at most 20; use 'paralinear'"
     );
-    if n_states <= 4 {
-        search::<4>(ctx, data, given, seed)
-    } else {
-        search::<20>(ctx, data, given, seed)
-    }
+    if n_states <= 4 { search::<4>(ctx, data, settings) } else { search::<20>(ctx, data, settings) }
 }
 
-fn search<const K: usize>(
-    ctx: &Context,
-    data: Patterns,
-    given: Option<Given>,
-    seed: u64,
-) -> Result<Outcome> {
+fn search<const K: usize>(ctx: &Context, data: Patterns, settings: Settings) -> Result<Outcome> {
     let (n_taxa, n_patterns) = (data.n_taxa(), data.weights().len());
     let what = format!("the search on {n_taxa} taxa and {n_patterns} site patterns");
     let remedy = "use fewer taxa or sites, or method 'paralinear'";
     ctx.budget().require(peak_bytes::<K>(ctx, &data), &what, remedy)?;
 
+    let Settings { given, seed, bookmark, keeper } = settings;
     let may_move = given.as_ref().is_none_or(|given| !given.is_fixed);
-    let clock = std::time::Instant::now();
-    let mut climb = start::<K>(ctx, data, given)?;
-    if std::env::var("TRACE").is_ok() {
-        eprintln!("start {:?}", clock.elapsed());
-    }
+    let mut climb = match bookmark {
+        Some(text) => bookmark::read::<K>(ctx, data, text)?,
+        None => start::<K>(ctx, data, given)?,
+    };
     ctx.begin(if may_move { "searching" } else { "fitting" }, climb.stages_left())?;
-    while climb.advance(may_move, seed)? {}
-    let clock = std::time::Instant::now();
-    let found = finish(climb, seed);
-    if std::env::var("TRACE").is_ok() {
-        eprintln!("finish {:?}", clock.elapsed());
+    while climb.stages_left() > 0 {
+        climb.advance(may_move, seed)?;
+        keeper(&|| bookmark::write(&climb))?;
     }
-    found
+    finish(climb, seed)
+}
+
+fn n_classes(data: &Patterns) -> usize {
+    if is_mixture(data) { GAMMA_CLASSES } else { GRID_CLASSES }
 }
 
 fn is_mixture(data: &Patterns) -> bool {
@@ -119,7 +121,7 @@ fn is_mixture(data: &Patterns) -> bool {
 
 fn peak_bytes<const K: usize>(ctx: &Context, data: &Patterns) -> f64 {
     let (n, n_patterns) = (data.n_taxa(), data.weights().len());
-    let n_classes = if is_mixture(data) { GAMMA_CLASSES } else { GRID_CLASSES };
+    let n_classes = n_classes(data);
     let per_thread = sweep::LARGEST_REGION.max(regraft::RADIUS).min(n) + 2;
     let n_vectors = 4 * n + ctx.threads().min(n) * per_thread;
     let vectors =
@@ -135,11 +137,7 @@ fn start<'a, const K: usize>(
     given: Option<Given>,
 ) -> Result<Climb<'a, K>> {
     // A table of 400 cells is too sparse for its determinant to mean much.
-    let formula = if K == 4 && effort::knob("PL", 1.0) > 0.0 {
-        Formula::Paralinear
-    } else {
-        Formula::Mismatch
-    };
+    let formula = if K == 4 { Formula::Paralinear } else { Formula::Mismatch };
     let distances = Distances::new(ctx, &data, formula)?;
     let (mut tree, pinned) = match given {
         None => (minimum_evolution(ctx, &distances)?, Vec::new()),

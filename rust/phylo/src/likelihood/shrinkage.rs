@@ -37,11 +37,11 @@ pub(super) fn choose_strengths<const K: usize>(fit: &Fit<K>, seed: u64) -> Resul
         let process = Process { strengths, ..fit.process.clone() };
         let scores = fit.ctx.map_with(0..n_trials, Scratch::default, |scratch, trial| {
             let patch = Patch::new(fit, &parts[trial * parts.len() / n_trials], scratch);
-            let engine = |half: usize| Engine { process: &process, weights: &halves[half], ..fit.engine() };
+            let engine =
+                |half: usize| Engine { process: &process, weights: &halves[half], ..fit.engine() };
             train_and_judge(patch, engine(trial % 2), engine(1 - trial % 2))
         })?;
         known.push((strengths, scores.iter().sum()));
-        if std::env::var("TRACE").is_ok() { eprintln!("   {:?}", known.last()); }
         Ok(scores.iter().sum())
     };
     let Strengths { composition, exchange } = fit.process.strengths;
