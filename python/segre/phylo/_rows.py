@@ -21,10 +21,7 @@ class Rows:
     counts: PatternCounts
     copies: dict[int, list[str]]
     empty: tuple[str, ...]
-
-    @property
-    def identical(self) -> tuple[tuple[str, ...], ...]:
-        return tuple((self.counts.names[row], *names) for row, names in self.copies.items())
+    identical: tuple[tuple[str, ...], ...]
 
 
 def as_sites(counts: PatternCounts) -> PatternCounts:
@@ -39,7 +36,7 @@ def as_sites(counts: PatternCounts) -> PatternCounts:
 def all_rows(counts: PatternCounts) -> Rows:
     if counts.n_taxa < _FEWEST_ROWS:
         raise InputError(f"there are only {counts.n_taxa} taxa; a tree needs at least three")
-    return Rows(counts, {}, ())
+    return Rows(counts, {}, (), ())
 
 
 def distinct_rows(counts: PatternCounts) -> Rows:
@@ -57,15 +54,16 @@ def distinct_rows(counts: PatternCounts) -> Rows:
     if counts.n_taxa - len(empty) < _FEWEST_ROWS:
         known = f"only {counts.n_taxa - len(empty)} of the {counts.n_taxa} rows have a known state"
         raise InputError(f"{known}; a tree needs at least three")
-    kept = list(groups.values())
+    names, kept = counts.names, list(groups.values())
+    identical = tuple(tuple(names[taxon] for taxon in group) for group in kept if group[1:])
     while len(kept) < _FEWEST_ROWS:
         kept.append([max(kept, key=len).pop()])
     kept.sort()
-    names = counts.names
     return Rows(
         counts._select([group[0] for group in kept]),
         {row: [names[taxon] for taxon in group[1:]] for row, group in enumerate(kept) if group[1:]},
         tuple(names[taxon] for taxon in empty),
+        identical,
     )
 
 

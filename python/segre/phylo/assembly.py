@@ -101,6 +101,9 @@ def finish_assembly(
     """Name the kernel's tree, root it, and hang the unplaced taxa from it."""
     unplaced = tuple(names[taxon] for taxon in found["unplaced"])
     labels = [None if taxon is None else names[taxon] for taxon in found["taxa"]]
-    tree = rooted(Tree(found["parents"], labels, support=found["support"]), outgroup, unplaced)
+    if len(unplaced) < len(names):
+        tree = rooted(Tree(found["parents"], labels, support=found["support"]), outgroup, unplaced)
+    else:
+        tree = Tree([-1, *[0] * len(names)], [None, *names])
     weight = QuartetWeight(*found["weight"])
     return QuartetAssembly(tree, weight, found["undecided_edges"], unplaced, found["optimal"])

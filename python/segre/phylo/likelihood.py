@@ -99,7 +99,11 @@ class MarkovFit(FrozenArrays):
 
     @cached_property
     def model(self) -> MarkovModel:
-        """The mixture, on the tree made binary and rooted near its centre."""
+        """The mixture, on the tree made binary and rooted near its centre.
+
+        Its leaves are not in the data's order, so give it named data: for an array of states,
+        ``count_patterns(states)``.
+        """
         process = self._process
         n_classes, k = process.root_distributions.shape
         n_edges = len(process.generators) // k**2

@@ -2,7 +2,7 @@
 //! classes. With many it says enough to be sorted into one class of a fine grid, which makes the
 //! search as cheap as with no classes at all.
 
-use puruspe::{gammp, invgammp};
+use puruspe::gammp;
 use segre_runtime::Result;
 
 use super::edge::Edge;
@@ -14,7 +14,7 @@ use super::sites::Segment;
 
 pub(super) const MOST_TAXA_IN_A_MIXTURE: usize = 100;
 pub(super) const GAMMA_CLASSES: usize = 4;
-const GAMMA_SHAPES: [f64; 2] = [0.05, 100.0];
+const GAMMA_SHAPES: [f64; 2] = [0.05, 90.0];
 
 pub(super) const GRID_CLASSES: usize = 16;
 /// The class of the grid whose speed is 1.
@@ -30,10 +30,19 @@ pub(super) fn gamma_rates(shape: f64) -> Vec<f32> {
     let mean_below = |slice: usize| match slice {
         0 => 0.0,
         GAMMA_CLASSES => 1.0,
-        _ => gammp(shape + 1.0, invgammp(slice as f64 / GAMMA_CLASSES as f64, shape)),
+        _ => gammp(shape + 1.0, gamma_quantile(slice as f64 / GAMMA_CLASSES as f64, shape)),
     };
     let mean = |slice: usize| (mean_below(slice + 1) - mean_below(slice)) * GAMMA_CLASSES as f64;
     (0..GAMMA_CLASSES).map(|slice| mean(slice).max(1e-4) as f32).collect()
+}
+
+/// By bisection, since `puruspe::invgammp` panics at some large shapes.
+fn gamma_quantile(probability: f64, shape: f64) -> f64 {
+    let halve = |[low, high]: [f64; 2], _| {
+        let middle = (low * high).sqrt();
+        if gammp(shape, middle) < probability { [middle, high] } else { [low, middle] }
+    };
+    (0..40).fold([1e-30, 1e3], halve)[0]
 }
 
 /// One Newton step, by differences, in the logarithms of the gamma shape and of a factor on all
@@ -134,4 +143,24 @@ pub(super) fn grid_mixture<const K: usize>(fit: &Fit<K>) -> Result<GridMixture> 
         class_of[*pattern] = (steps.round() as u8).min(GRID_CLASSES as u8 - 1);
     }
     Ok(GridMixture { log_likelihood, weights: weights.to_vec(), class_of })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gamma_rates_are_yangs() {
+        let published = [0.0334, 0.2519, 0.8203, 2.8944];
+        assert!(gamma_rates(0.5).iter().zip(published).all(|(a, b)| (a - b).abs() < 1e-4));
+    }
+
+    #[test]
+    fn gamma_rates_rise_and_average_one_at_every_shape() {
+        let [least, most] = GAMMA_SHAPES;
+        for step in 0..=200 {
+            let rates = gamma_rates(least * (most / least).powf(f64::from(step) / 200.0));
+            assert!(rates.is_sorted() && (rates.iter().sum::<f32>() - 4.0).abs() < 1e-3);
+        }
+    }
 }
