@@ -63,7 +63,8 @@ def test_one_seed_gives_the_same_bits_on_any_number_of_threads(evolve, simd_leve
         with segre.threads(threads):
             return (
                 quartet_scores(count_patterns(fractional, range(14))).scores.tobytes(),
-                infer_tree(count_patterns(states, range(16)), rng=3),
+                infer_tree(count_patterns(states, range(16)), method="svdquartets", rng=3),
+                infer_tree(count_patterns(states, range(8)), method="markov", rng=3),
                 infer_tree(states, quartets=2000, rng=3),
                 infer_tree(states, species=species, quartets=500, rng=3),
             )

@@ -24,7 +24,32 @@ def test_the_tree_goes_to_standard_output_and_the_summary_to_standard_error(
         frozenset(tree.leaves).difference, tree.splits()
     )
     assert "12 DNA sequences, 898 sites" in run.stderr
-    assert "svdquartets at rank 10: 12 taxa, all 495 quartets" in run.stderr
+    assert "markov: 12 taxa" in run.stderr
+    assert "Composition: differs between taxa" in run.stderr
+
+
+def test_the_report_of_a_likelihood_search_scores_each_edge(segre_command, primates):
+    report = json.loads(segre_command("tree", primates, "--json", "-").stdout)
+    support = Tree.from_newick(report["tree"]).split_support()
+    assert len(report["edges"]) == len(support) == 9
+    for edge in report["edges"]:
+        near, far = map(set, edge["quartet"])
+        (split,) = (s for s in support if s & (near | far) in (near, far))
+        assert edge["support"] == pytest.approx(support[split])
+        assert all(a["log_likelihood"] < report["log_likelihood"] for a in edge["alternatives"])
+
+
+def test_a_given_tree_is_kept_or_refined(segre_command, primates):
+    best = Tree.from_newick(segre_command("tree", primates).stdout)
+    wrong = best.to_newick().replace("Pan", "@").replace("Lemur_catta", "Pan")
+    Path("wrong.nwk").write_text(wrong := wrong.replace("@", "Lemur_catta"))
+    kept, refined = (segre_command("tree", primates, f, "wrong.nwk") for f in ("--fixed", "--start"))
+    assert Tree.from_newick(kept.stdout).splits() == Tree.from_newick(wrong).splits()
+    assert Tree.from_newick(refined.stdout).splits() == best.splits()
+    Path("other.nwk").write_text(wrong.replace("Pan", "Yeti"))
+    refused = segre_command("tree", primates, "--start", "other.nwk")
+    assert refused.exit_code == 1
+    assert all(word in refused.stderr for word in ("other.nwk", "'Yeti'", "'Pan'"))
 
 
 def test_the_report_keeps_everything_that_version_1_held(segre_command, primates):
@@ -58,7 +83,10 @@ def test_the_summary_says_what_was_undecided(segre_command, primates):
     rows = read_alignment(primates).sequences()
     rows = [*rows[:4], rows[0], rows[0], "-" * len(rows[0])]
     Path("x.fa").write_text("".join(f">t{i}\n{row}\n" for i, row in enumerate(rows)))
-    run = segre_command("tree", "x.fa", "--json", "-")
+    run = segre_command("tree", "x.fa")
+    assert "1 group of identical sequences, 3 in all" in run.stderr
+    assert run.stderr.endswith("they have no known state: t6\n")
+    run = segre_command("tree", "x.fa", "--method", "svdquartets", "--json", "-")
     assert "20 quartets with no usable site" in run.stderr
     assert "edge, collapsed" in run.stderr
     assert run.stderr.endswith("no quartet places them: t6\n")
@@ -102,6 +130,10 @@ def test_bad_data_get_one_line_and_harm_no_file(content, words, mentions, segre_
         ["--quartets", "some"],
         ["--threads", "0"],
         ["--method", "guess"],
+        ["--method", "markov", "--species", "map.txt"],
+        ["--method", "paralinear", "--start", "t.nwk"],
+        ["--start", "t.nwk", "--fixed", "t.nwk"],
+        ["--fixed", "t.nwk", "--rank", "4"],
         ["-o", "./in.fa"],
         ["-o", "x", "--json", "x"],
     ],

@@ -110,7 +110,7 @@ def test_fragments_are_placed_by_the_sites_that_they_have(evolve):
     truth, states = evolve(20, 1200)
     states = states.astype(int)
     for row in range(9):
-        states[row, np.arange(1200) // 400 != row % 3] = -1
+        states[row, abs(np.arange(1200) - 450 - 40 * row) > 250] = -1
     assert robinson_foulds(infer_tree(states, rng=0).tree, truth) == 0
 
 

@@ -55,7 +55,7 @@ class _Process(FrozenArrays):
     root_distributions: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class MarkovFit(FrozenArrays):
     """What ``method="markov"`` fitted.
 
@@ -85,12 +85,12 @@ class MarkovFit(FrozenArrays):
     composition_p_value: float
     composition_strength: float
     exchange_strength: float
-    class_rates: Floats = field(repr=False)
-    class_weights: Floats = field(repr=False)
+    class_rates: Floats = field(repr=False, compare=False)
+    class_weights: Floats = field(repr=False, compare=False)
     gamma_shape: float | None
     edges: tuple[EdgeContest, ...] = field(repr=False)
     converged: bool
-    _process: _Process = field(repr=False)
+    _process: _Process = field(repr=False, compare=False)
 
     @property
     def composition_differs(self) -> bool:
