@@ -2,9 +2,6 @@
 
 import json
 import math
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,34 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from commands import SEGRE_TREE, measure, write_fasta
 from harness import Figure, race, reference_file
 from quartet_fm import quartet_fm
 from segre.phylo import Tree, assemble_quartets, quartet_scores, read_tree
 from segre.testing.reference.quartets import tree_weight
 from simulate import coalescent, one_gene, yule_tree
 
-# A child inherits its parent's peak resident size, so a small process does the measuring.
-MEASURE = """
-import os, sys
-child = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:])
-print(os.wait4(child, 0)[2].ru_maxrss)
-"""
-
 
 def run_command(*words: object) -> tuple[float, str, dict[str, Any]]:
     """`segre tree` as a user runs it: its time, its peak memory and its report."""
-    command = [sys.executable, "-m", "segre", "tree", *map(str, words), "--json", "-"]
-    start = time.perf_counter()
-    printed = subprocess.run(
-        [sys.executable, "-S", "-c", MEASURE, *command], capture_output=True, text=True, check=True
-    ).stdout
-    seconds = time.perf_counter() - start
-    report, peak = printed.rsplit(maxsplit=1)
-    return (
-        seconds,
-        f"{int(peak) / (1e6 if sys.platform == 'darwin' else 1e3):.0f} MB",
-        json.loads(report),
-    )
+    run = measure(*SEGRE_TREE, *words, "--json", "-")
+    return run.seconds, f"{run.megabytes:.0f} MB", json.loads(run.printed)
 
 
 def missed(truth: Tree, report: dict[str, Any]) -> str:
@@ -62,12 +43,8 @@ def bench_coalescent() -> Iterator[Figure]:
     for seed in (1, 2):
         rng = np.random.default_rng(seed)
         truth = yule_tree(200, rng)
-        letters = np.frombuffer(b"ACGT", np.uint8)[coalescent(truth, 50_000, rng)]
         with TemporaryDirectory() as folder:
-            path = Path(folder, "loci.fasta")
-            path.write_bytes(
-                b"".join(b">%d\n%s\n" % (i, row.tobytes()) for i, row in enumerate(letters))
-            )
+            path = write_fasta(Path(folder, "loci.fasta"), coalescent(truth, 50_000, rng))
             seconds, memory, report = run_command(path, "--method", "svdquartets")
         share = f"{report['quartets']['scored'] / math.comb(200, 4):.2%} of the quartets"
         note = f"{memory}, {share}, {missed(truth.as_tree(), report)}"

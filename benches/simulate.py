@@ -39,31 +39,52 @@ def yule_tree(n_taxa: int, rng: np.random.Generator) -> YuleTree:
     return YuleTree(children, rng.permutation(tips).tolist())
 
 
-def rate_matrix(frequencies: Floats) -> Floats:
+def rate_matrix(frequencies: Floats, exchanges: Floats = EXCHANGES) -> Floats:
     upper = np.zeros((4, 4))
-    upper[np.triu_indices(4, 1)] = EXCHANGES
+    upper[np.triu_indices(4, 1)] = exchanges
     rates = (upper + upper.T) * frequencies
     rates -= np.diag(rates.sum(axis=1))
     scaled: Floats = rates / -(frequencies @ np.diag(rates))
     return scaled
 
 
-def gamma_speeds(n_classes: int) -> Floats:
-    """Equally likely rates from a gamma distribution of shape 0.5."""
-    speeds = stats.gamma.ppf((np.arange(n_classes) + 0.5) / n_classes, 0.5)
+def gamma_speeds(n_classes: int, shape: float = 0.5) -> Floats:
+    """Equally likely rates from a gamma distribution."""
+    speeds = stats.gamma.ppf((np.arange(n_classes) + 0.5) / n_classes, shape)
     return np.asarray(speeds / speeds.mean())
 
 
-def one_gene(tree: YuleTree, n_sites: int, rng: np.random.Generator) -> States:
-    """One GTR process with gamma rates, on edges of about 0.05 substitutions a site."""
-    speeds, rates = gamma_speeds(8), rate_matrix(FREQUENCIES)
+@dataclass(frozen=True)
+class Process:
+    """GTR with gamma rates. With `gc_targets`, each edge draws one of them, and its own rates."""
+
+    mean_length: float = 0.05
+    gamma_shape: float = 0.5
+    gc_targets: tuple[float, ...] = ()
+
+    def edge(self, rng: np.random.Generator) -> Floats:
+        """The rates of one edge, times its length."""
+        rates = rate_matrix(FREQUENCIES)
+        if self.gc_targets:
+            gc = rng.choice(self.gc_targets)
+            target = np.array([1 - gc, gc, gc, 1 - gc]) / 2
+            rates = rate_matrix(target, EXCHANGES * rng.lognormal(0, 0.5, 6))
+        return rates * (rng.exponential(self.mean_length) + 0.1 * self.mean_length)
+
+
+UNIFORM, DRIFT = Process(), Process(0.12, gc_targets=(0.15, 0.85))
+
+
+def one_gene(
+    tree: YuleTree, n_sites: int, rng: np.random.Generator, process: Process = UNIFORM
+) -> States:
+    speeds = gamma_speeds(8, process.gamma_shape)
     speed_class = rng.integers(len(speeds), size=n_sites)
     states = {0: rng.choice(4, n_sites, p=FREQUENCIES).astype(np.uint8)}
     for node, pair in tree.children.items():
         above = states.pop(node)
         for child in pair:
-            length = rng.exponential(0.05) + 0.005
-            steps = linalg.expm(rates * length * speeds[:, None, None]).cumsum(axis=2)
+            steps = linalg.expm(process.edge(rng) * speeds[:, None, None]).cumsum(axis=2)
             passed = rng.random((n_sites, 1)) > steps[speed_class, above, :3]
             states[child] = passed.sum(axis=1, dtype=np.uint8)
     return np.array([states[tip] for tip in tree.tips])

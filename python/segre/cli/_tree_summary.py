@@ -1,10 +1,14 @@
 """What `segre tree` says of its result."""
 
 import math
+import shutil
+import sys
 
 from segre.cli._options import describe_leftovers
 from segre.cli._output import counted
-from segre.phylo import Alignment, MarkovFit, TreeResult, count_patterns
+from segre.phylo import Alignment, MarkovFit, Tree, TreeResult, count_patterns
+
+_MOST_LEAVES_DRAWN = 30
 
 
 def summary(result: TreeResult, data: Alignment, of_species: bool, seconds: float) -> list[str]:
@@ -25,6 +29,14 @@ def summary(result: TreeResult, data: Alignment, of_species: bool, seconds: floa
         sign = "length" if result.fit is None else "support"
         lines.append(f"Undecided: {counted(result.undecided_edges, 'edge')}, shown with {sign} 0")
     return lines + _unplaced(result, "they have no known state")
+
+
+def drawing(tree: Tree) -> list[str]:
+    """A small tree as lines of text, for a person at a terminal."""
+    if len(tree.leaves) > _MOST_LEAVES_DRAWN or not sys.stderr.isatty():
+        return []
+    is_plain = not sys.stderr.encoding.lower().startswith("utf")
+    return tree.to_text(width=min(shutil.get_terminal_size().columns, 100), ascii=is_plain).split("\n")
 
 
 def _fit_summary(fit: MarkovFit) -> list[str]:

@@ -7,11 +7,12 @@ from typing import Literal
 
 import click
 
+from segre import plot
 from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import output, refuse_overwriting
 from segre.cli._tree_report import report
-from segre.cli._tree_summary import summary
+from segre.cli._tree_summary import drawing, summary
 from segre.phylo import Tree, infer_tree, read_tree
 from segre.phylo.inference import METHODS_TAKING, TREE_METHODS
 
@@ -64,6 +65,7 @@ def _allowance(context: click.Context, option: click.Parameter, text: str) -> in
 @options.threads
 @options.seed
 @options.output
+@options.plot("the tree")
 @click.option(
     "--json",
     "report_path",
@@ -84,6 +86,7 @@ def tree(
     threads: int | None,
     seed: int,
     destination: str | None,
+    picture: str | None,
     report_path: str | None,
 ) -> None:
     """Infer a tree and print it as Newick.
@@ -103,7 +106,7 @@ def tree(
     given = {"species": species, "start": start, "fixed": fixed, "rank": rank}
     given |= {"n_classes": n_classes, "quartets": None if quartets == "auto" else quartets}
     _check_together(method, [name for name, value in given.items() if value is not None])
-    refuse_overwriting([*source.paths, species, start, fixed], [destination, report_path])
+    refuse_overwriting([*source.paths, species, start, fixed], [destination, report_path, picture])
     started = time.perf_counter()
     with (
         job(threads),
@@ -129,6 +132,7 @@ def tree(
             )
         seconds = time.perf_counter() - started
         say(options.describe(data), *summary(result, data, species is not None, seconds))
+        say(*drawing(result.tree))
         # Standard output holds one document.
         if report_path != "-" or destination not in (None, "-"):
             print(result.tree.to_newick(), file=tree_file, flush=True)
@@ -144,6 +148,10 @@ def tree(
                 "quartets": quartets,
             }
             print(json.dumps(report(data, result, settings, seed), indent=2), file=report_file)
+    # Last, so that a tree too large to draw is not lost.
+    if picture:
+        with job():
+            plot.save(plot.tree(result.tree), picture)
 
 
 def _check_together(method: str | None, settings: list[str]) -> None:

@@ -72,3 +72,6 @@ class TreeResult:
     def model(self) -> MarkovModel | None:
         """That of `fit`, if there is one."""
         return None if self.fit is None else self.fit.model
+
+    def _repr_svg_(self) -> str | None:
+        return self.tree._repr_svg_()
