@@ -149,7 +149,9 @@ def numpy_distances(states: States) -> Floats:
     tables = (one_hot @ one_hot.T).reshape(n, 4, n, 4)[first, :, second].astype(float)
     margins = np.log(one_hot.sum(axis=1, dtype=float)).reshape(n, 4).sum(axis=1)
     matrix = np.zeros((n, n))
-    matrix[first, second] = (margins[first] + margins[second]) / 8 - np.linalg.slogdet(tables)[1] / 4
+    matrix[first, second] = (margins[first] + margins[second]) / 8 - np.linalg.slogdet(tables)[
+        1
+    ] / 4
     return matrix + matrix.T
 
 

@@ -25,6 +25,7 @@ def test_the_tree_goes_to_standard_output_and_the_summary_to_standard_error(
     )
     assert "12 DNA sequences, 898 sites" in run.stderr
     assert "markov: 12 taxa" in run.stderr
+    assert "─ Homo_sapiens\n" in run.stderr
     assert "Composition: differs between taxa" in run.stderr
 
 
@@ -43,7 +44,9 @@ def test_a_given_tree_is_kept_or_refined(segre_command, primates):
     best = Tree.from_newick(segre_command("tree", primates).stdout)
     wrong = best.to_newick().replace("Pan", "@").replace("Lemur_catta", "Pan")
     Path("wrong.nwk").write_text(wrong := wrong.replace("@", "Lemur_catta"))
-    kept, refined = (segre_command("tree", primates, f, "wrong.nwk") for f in ("--fixed", "--start"))
+    kept, refined = (
+        segre_command("tree", primates, f, "wrong.nwk") for f in ("--fixed", "--start")
+    )
     assert Tree.from_newick(kept.stdout).splits() == Tree.from_newick(wrong).splits()
     assert Tree.from_newick(refined.stdout).splits() == best.splits()
     Path("other.nwk").write_text(wrong.replace("Pan", "Yeti"))

@@ -55,7 +55,9 @@ def test_like_compositions_do_not_attract():
         return 0.6 * np.eye(4) + 0.4 * np.array([1 - gc, gc, gc, 1 - gc]) / 2
 
     edges = {("u", "a"): drift(0.9), ("u", "b"): drift(0.1), ("u", "v"): 0.96 * np.eye(4) + 0.01}
-    model = MarkovModel.from_edges(edges | {("v", "c"): drift(0.9), ("v", "d"): drift(0.1)}, [0.25] * 4)
+    model = MarkovModel.from_edges(
+        edges | {("v", "c"): drift(0.9), ("v", "d"): drift(0.1)}, [0.25] * 4
+    )
     result = infer_tree(model.sample(20_000, rng=0), rng=0)
     assert list(result.tree.splits()) == [{"2", "3"}]
     assert result.fit.composition_differs
@@ -77,8 +79,13 @@ def test_each_edge_reports_what_its_alternatives_would_score(evolve):
     result = infer_tree(states := evolve(4, 300, change=0.1)[1], rng=0)
     (edge,) = result.fit.edges
     a, b, c, d = edge.leaves
-    assert result.tree.split_support() == Tree.from_newick(f"({a},{b},({c},{d}){edge.support});").split_support()
-    for score, text in zip(edge.alternatives, [f"({a},{c},({b},{d}));", f"({a},{d},({b},{c}));"], strict=True):
+    assert (
+        result.tree.split_support()
+        == Tree.from_newick(f"({a},{b},({c},{d}){edge.support});").split_support()
+    )
+    for score, text in zip(
+        edge.alternatives, [f"({a},{c},({b},{d}));", f"({a},{d},({b},{c}));"], strict=True
+    ):
         refitted = infer_tree(states, fixed=Tree.from_newick(text), rng=0).log_likelihood
         # Fitting the shared process again wins back some of the loss.
         assert score - 0.1 < refitted < score + 0.5 * (result.log_likelihood - score)
@@ -121,7 +128,8 @@ def test_a_start_tree_is_refined_whatever_its_shape(evolve):
 
 
 @pytest.mark.parametrize(
-    "text", ["((0,1),(2,3),(4,5));", "(((0,1)x,(2,3)),((4,5)));", "(0,1,2,3,4,5);", "((0,(1,2,3),4,5));"]
+    "text",
+    ["((0,1),(2,3),(4,5));", "(((0,1)x,(2,3)),((4,5)));", "(0,1,2,3,4,5);", "((0,(1,2,3),4,5));"],
 )
 def test_a_fixed_tree_is_only_annotated(evolve, text):
     states, tree = evolve(6, 300)[1], Tree.from_newick(text)
@@ -177,7 +185,9 @@ def test_a_constant_alignment_gives_a_star(method):
 
 
 def test_an_edge_without_evidence_has_no_support():
-    states = np.hstack([np.tile([0, 1, 2, 3], (4, 20)), np.eye(4, dtype=int), 2 * np.eye(4, dtype=int)])
+    states = np.hstack(
+        [np.tile([0, 1, 2, 3], (4, 20)), np.eye(4, dtype=int), 2 * np.eye(4, dtype=int)]
+    )
     result = infer_tree(states, rng=0)
     assert (result.undecided_edges, list(result.tree.split_support().values())) == (1, [0])
 
@@ -206,7 +216,10 @@ def test_variable_sites_alone_get_a_warning(evolve):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"start": Tree.from_newick("(0,1,2,x);")}, r"start tree has .*\('x'\) and lacks .*\('3'\)"),
+        (
+            {"start": Tree.from_newick("(0,1,2,x);")},
+            r"start tree has .*\('x'\) and lacks .*\('3'\)",
+        ),
         ({"fixed": "(0,1,2,3);"}, "fixed tree has type str"),
         (dict.fromkeys(["start", "fixed"], Tree.from_newick("(0,1,2,3);")), "give one of them"),
         ({"method": "markov", "species": {}}, "takes no species; use one of 'svdquartets'"),

@@ -32,11 +32,13 @@ def summary(result: TreeResult, data: Alignment, of_species: bool, seconds: floa
 
 
 def drawing(tree: Tree) -> list[str]:
-    """A small tree as lines of text, for a person at a terminal."""
-    if len(tree.leaves) > _MOST_LEAVES_DRAWN or not sys.stderr.isatty():
+    """A small tree as lines of text."""
+    if len(tree.leaves) > _MOST_LEAVES_DRAWN:
         return []
     is_plain = not sys.stderr.encoding.lower().startswith("utf")
-    return tree.to_text(width=min(shutil.get_terminal_size().columns, 100), ascii=is_plain).split("\n")
+    return tree.to_text(width=min(shutil.get_terminal_size().columns, 100), ascii=is_plain).split(
+        "\n"
+    )
 
 
 def _fit_summary(fit: MarkovFit) -> list[str]:

@@ -80,7 +80,7 @@ def infer_tree(
     """
     counts = count_patterns(data, n_states=n_states)
     is_auto = isinstance(quartets, str) and quartets == "auto"
-    settings = {"species": species, "start": start, "fixed": fixed, "rank": rank}
+    settings: dict[str, object] = {"species": species, "start": start, "fixed": fixed, "rank": rank}
     settings |= {"n_classes": n_classes, "quartets": None if is_auto else quartets}
     chosen = method or _default_method(data, settings)
     _check_settings(chosen, settings)

@@ -175,4 +175,6 @@ def _as_fit(found: "Searched", rows: Rows, is_filler: list[bool]) -> MarkovFit:
     classes = np.array(found["class_rates"]), np.array(found["class_weights"])
     shape, converged = found["gamma_shape"], found["converged"]
     p_value = native.composition_p_value(runtime(), rows.counts._native())
-    return MarkovFit(score, p_value, *found["strengths"], *classes, shape, edges, converged, process)
+    return MarkovFit(
+        score, p_value, *found["strengths"], *classes, shape, edges, converged, process
+    )
