@@ -131,8 +131,8 @@ def tree(
                 rng=seed,
             )
         seconds = time.perf_counter() - started
-        say(*drawing(result.tree))
-        say(options.describe(data), *summary(result, data, species is not None, seconds))
+        say(options.describe(data), *drawing(result.tree))
+        say(*summary(result, data, species is not None, seconds))
         # Standard output holds one document.
         if report_path != "-" or destination not in (None, "-"):
             print(result.tree.to_newick(), file=tree_file, flush=True)
