@@ -23,7 +23,7 @@ MOST_LINES = 20
 _MARKERS, _DASHES = "osD^v", ("-", "--")
 _LARGEST_DENSE = 10**6
 _ROUNDING = 1e-16
-_LONGEST_IN_LEGEND = 45
+_LONGEST_IN_LEGEND, _LONGEST_AT_CORNER = 45, 28
 _CORNERS = np.array([[0.5, math.sqrt(3) / 2], [0, 0], [1, 0]])
 _PAIRINGS = ((0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2))
 # Weights closer than one such step share a dot, so the picture's size is bounded.
@@ -91,8 +91,12 @@ def quartet_triangle(scores: QuartetScores, *, ax: "Axes | None" = None) -> "Fig
         dots[:, 0], dots[:, 1], np.maximum(area, 4), color=ACCENT, alpha=0.55, lw=0, clip_on=False
     )
     is_single = len(scores.quartets) == 1
-    taxa = [label(scores.names[taxon]) for taxon in scores.quartets[0]] if is_single else "abcd"
-    layout = "{}, {} |\n{}, {}" if is_single else "{}{}|{}{}"
+    taxa = (
+        [label(scores.names[taxon], _LONGEST_AT_CORNER) for taxon in scores.quartets[0]]
+        if is_single
+        else "abcd"
+    )
+    layout = "{},\n{} |\n{},\n{}" if is_single else "{}{}|{}{}"
     style = as_text(taxa)
     for (x, y), pairing, share in zip(_CORNERS, _PAIRINGS, shares, strict=True):
         text = layout.format(*(taxa[i] for i in pairing)) + f"  {share:.1%}" * (not is_single)
@@ -101,7 +105,7 @@ def quartet_triangle(scores: QuartetScores, *, ax: "Axes | None" = None) -> "Fig
     n_quartets, undecided = len(scores.weights), len(scores.weights) - len(weights)
     count = f"{n_quartets:,} quartet{'s' * (not is_single)}"
     caption = f"{scores.method}: {count}" + f", {undecided:,} undecided" * (undecided > 0)
-    ax.text(0.5, -0.2, caption, ha="center", va="top")
+    ax.text(0.5, -0.36 if is_single else -0.2, caption, ha="center", va="top")
     ax.set(xlim=(-0.15, 1.15), ylim=(-0.24, 1), aspect="equal")
     ax.set_axis_off()
     return figure_of(ax)
