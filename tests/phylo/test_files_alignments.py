@@ -91,6 +91,9 @@ DIALECTS = {
     "nexus wrapped": nexus(each("{name}\n{a}\n{b}\n")),
     "nexus interleaved": nexus(each("{name} {a}\n") + each("{name} {b}\n"), "interleave"),
     "nexus interleaved without saying": nexus(each("{name} {a}\n") + each("{name} {b}\n")),
+    "nexus interleaved in two cases": nexus(
+        each("{name} {a}\n") + each("{name} {b}\n").lower(), "interleave"
+    ),
     "nexus with comments": nexus(each("[it's; [x]\n]'{name}' {a}[6]{b} [12]\n")),
     "nexus with its own symbols": nexus(
         MATRIX.replace("-", "_").replace("N", "0").replace("R", "1"),

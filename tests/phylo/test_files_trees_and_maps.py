@@ -51,6 +51,13 @@ def test_every_dialect_gives_the_same_tree(path, text):
     assert read_tree(path) == expected
 
 
+@pytest.mark.parametrize(
+    "text", ["(a:0,25,b:0.5,5);", "(a:0,25:1,b:1,5:1);", "(a:0,'25',b:0,'5');"]
+)
+def test_numbered_leaves_are_not_taken_for_decimals(path, text):
+    assert read(read_tree, path, text).leaves == ("a", "25", "b", "5")
+
+
 def test_bare_names_keep_spaces_underscores_and_apostrophes(path):
     tree = read(read_tree, path, "( Red fox :1,Grey_wolf,O'Hara);")
     assert tree.leaves == ("Red fox", "Grey_wolf", "O'Hara")
@@ -72,6 +79,7 @@ def test_bare_names_keep_spaces_underscores_and_apostrophes(path):
         ("(a,,b);", "column 4: a leaf has no name"),
         ("(a,'b,c);", "column 4: this quote is never closed"),
         ("(a:x,b);", "column 4: the branch length 'x' is not a number"),
+        ("((a:0,25,b:0,5):1,c:0,5);", "column 7: '25' seems to follow a decimal comma"),
         ("(a:inf,b);", "'inf' is not a number"),
         ("(a,b,\n'a');", "line 2, column 1: duplicate name 'a'"),
         (DATA, "no tree"),
@@ -102,6 +110,7 @@ def test_a_faulty_tree_is_refused(path, text, message):
         "site,species_name,id,note\n" + table('x,{1},{0},"a, b"\n'),
         "sample,species,note\n" + table('{},{},"two\nlines"\n'),
         '"sample" "species"\n' + table('"7" "{}" "{}"\n'),
+        "fox:a1,a2,\nwolf:b-1,\n\ufeffNA:01\n",
         "fox:a1,a2\nwolf: b-1\nNA:01\n",
         sets("taxpartition s = fox: a1 A2, 'wolf': b-1, NA: 01"),
         sets("taxpartition s = fox:1-2, wolf:3, NA:4-.", DATA),

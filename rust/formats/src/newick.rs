@@ -6,7 +6,7 @@ use segre_runtime::{Error, Result};
 
 use crate::forest::Forest;
 use crate::scanner::{Scanner, Word};
-use crate::source::{Source, is_line_end, shown, split_line};
+use crate::source::{BYTE_ORDER_MARK, Source, is_line_end, shown, split_line};
 
 /// A tree in preorder. The root's parent is -1, and an absent number is NaN.
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub(crate) fn read_all<'s>(source: &'s Source<'s>, text: &'s str, most: usize) -
         if forest.trees.len() >= most || !scanner.rest.contains('(') {
             return Ok(forest);
         }
-        while scanner.eat(';')? || scanner.eat('\u{feff}')? {}
+        while scanner.eat(';')? || scanner.eat(BYTE_ORDER_MARK)? {}
         match scanner.peek()? {
             Some('(') => {}
             None => return Ok(forest),
@@ -92,9 +92,32 @@ pub(crate) fn read<'s>(
             (Some(found), _) => return Err(unexpected(*scanner, found, open.is_empty())),
         };
     }
+    refuse_decimal_commas(source, &nodes, &leaves)?;
     let names = leaves.iter().map(|leaf| (&*leaf.text, leaf.place));
     source.check_names(names, "give each leaf its own name")?;
     Ok(nodes)
+}
+
+/// `(a:0,25,b:0,5)` is a tree too, but with a numbered leaf of no length after each whole length.
+fn refuse_decimal_commas(source: &Source, nodes: &Nodes, leaves: &[Word]) -> Result<()> {
+    let lengths = nodes.lengths.iter().filter(|length| !length.is_nan());
+    if lengths.clone().any(|length| length.fract() != 0.0) {
+        return Ok(());
+    }
+    let is_digit = |c: char| c.is_ascii_digit();
+    let is_fraction = |leaf: &&Word| {
+        let before = source.before(leaf.place).strip_suffix(',').unwrap_or("");
+        leaf.place.chars().all(is_digit)
+            && before.trim_end_matches(is_digit).ends_with(':')
+            && source.text()[before.len() + 1 + leaf.place.len()..].starts_with([',', ')'])
+    };
+    let fractions: Vec<_> = leaves.iter().filter(is_fraction).collect();
+    if fractions.len() > 1 && 2 * fractions.len() > lengths.count() {
+        let cause = format!("{} seems to follow a decimal comma", shown(fractions[0].place));
+        let remedy = "write lengths with a point, or quote it if it is a leaf";
+        return Err(source.error_at(fractions[0].place, format!("{cause}; {remedy}")));
+    }
+    Ok(())
 }
 
 /// A label, empty if there is none. A bare one may hold spaces but not run over a line end.

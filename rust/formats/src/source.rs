@@ -12,6 +12,8 @@ use segre_runtime::{Context, Error, Result};
 pub(crate) const BYTES_PER_ITEM: f64 = 200.0;
 const ITEMS_BETWEEN_CHECKS: u64 = 1 << 12;
 const BYTES_BETWEEN_CHECKS: usize = 1 << 20;
+/// Joining files that were saved on Windows leaves one where each began.
+pub(crate) const BYTE_ORDER_MARK: char = '\u{feff}';
 pub(crate) const SHRINK: &str = "give a smaller file, or free some memory";
 
 pub struct Source<'a> {
@@ -116,7 +118,7 @@ impl<'a> Source<'a> {
         1 + ends.filter(|&end| !before[end..].starts_with(b"\r\n")).count()
     }
 
-    fn before(&self, place: &str) -> &str {
+    pub(crate) fn before(&self, place: &str) -> &str {
         let offset = place.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
         self.text.get(..offset).unwrap_or(&self.text)
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use segre_runtime::Result;
 
-use crate::source::{Source, from, is_line_end, lines, shown};
+use crate::source::{BYTE_ORDER_MARK, Source, from, is_line_end, lines, shown};
 
 /// Each sample with its species, in the file's order.
 pub type SpeciesMap = Vec<(String, String)>;
@@ -65,7 +65,8 @@ struct Record<'s> {
 pub(crate) fn read_table<'s>(source: &'s Source<'s>, samples: &[String]) -> Result<SpeciesMap> {
     // Excel reads a first line such as "sep=;" as naming the separator.
     let is_note = |line: &str| line.trim_start().starts_with('#') || line.starts_with("sep=");
-    let rows = lines(source.text()).filter(|line| !is_note(line));
+    let rows = lines(source.text()).map(|line| line.trim_start_matches(BYTE_ORDER_MARK));
+    let rows = rows.filter(|line| !is_note(line));
     let rows: Vec<_> = rows.map(|line| source.keep_item().map(|()| line)).collect::<Result<_>>()?;
     let mut map = Assignments::new(source);
     if let Some(listed) = astral_lists(&rows) {
@@ -244,7 +245,7 @@ fn astral_lists<'s>(rows: &[&'s str]) -> Option<Vec<(&'s str, &'s str)>> {
     for row in rows {
         let (species, list) = row.split_once(':')?;
         let species = Some(species.trim()).filter(|&s| is_name(s) && all_species.insert(s))?;
-        for sample in list.split(',').map(str::trim) {
+        for sample in list.trim_end().trim_end_matches(',').split(',').map(str::trim) {
             pairs.push((is_name(sample) && samples.insert(sample)).then_some((sample, species))?);
         }
     }

@@ -10,10 +10,7 @@ pub(crate) use plain::read_plain;
 use crate::letters::Dialect;
 use crate::matrix::{Alignment, Matrix, Row};
 use crate::scanner::Word;
-use crate::source::{Source, is_line_end, split_line, split_word};
-
-/// Joining files that were saved on Windows leaves one before each file's first title.
-const BYTE_ORDER_MARK: char = '\u{feff}';
+use crate::source::{BYTE_ORDER_MARK, Source, is_line_end, split_line, split_word};
 
 /// `text` begins with '>'.
 pub(crate) fn read(source: &Source, mut text: &str) -> Result<Alignment> {

@@ -6,6 +6,7 @@ use segre_runtime::Result;
 
 use super::Command;
 use super::settings::Settings;
+use super::taxa::fold;
 use crate::matrix::{Declared, Matrix, Piece, Row};
 use crate::scanner::{Scanner, Word};
 use crate::source::is_line_end;
@@ -84,9 +85,15 @@ fn in_turn(mut body: Scanner, n_rows: usize) -> Result<Vec<Row>> {
 }
 
 fn interleaved(mut body: Scanner, declared: Declared) -> Result<Vec<Row>> {
-    let (mut rows, mut index) = (Vec::new(), HashMap::new());
+    let (mut rows, mut index, mut n_lines) = (Vec::<Row>::new(), HashMap::new(), 0);
     while let Some(name) = body.word("")? {
-        let known = *index.entry(name.text.clone()).or_insert(rows.len());
+        // Once every taxon has a row, a new name can only be another spelling of the next.
+        let next = (declared.n_taxa == Some(rows.len())).then(|| n_lines % rows.len());
+        let respelt = next.filter(|&next| {
+            !index.contains_key(&name.text) && fold(&rows[next].name.text) == fold(&name.text)
+        });
+        let known = *index.entry(name.text.clone()).or_insert(respelt.unwrap_or(rows.len()));
+        n_lines += 1;
         // A name that comes again before the first block is over is a duplicate, to be reported.
         let too_soon = known > 0 && declared.n_taxa.is_some_and(|n_taxa| rows.len() < n_taxa);
         let first_block = rows.first().is_some_and(|row: &Row| row.pieces.len() <= 1);
