@@ -21,7 +21,7 @@ def whole_file(path: str | os.PathLike[str], mode: Literal["t", "b"]) -> Iterato
                 yield stream
             return
         target = Path(os.path.realpath(path))
-        draft = target.with_name(f".segre-{secrets.token_hex(6)}.part")
+        draft = _draft(target)
         try:
             with draft.open(f"x{mode}", **text) as stream:
                 yield stream
@@ -32,6 +32,19 @@ def whole_file(path: str | os.PathLike[str], mode: Literal["t", "b"]) -> Iterato
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise now what `whole_file` would, and leave nothing behind if a long run is killed."""
+    if not is_device(Path(path)):
+        with writing_to(os.fspath(path)):
+            draft = _draft(Path(os.path.realpath(path)))
+            draft.touch(exist_ok=False)
+            draft.unlink()
+
+
+def _draft(target: Path) -> Path:
+    return target.with_name(f".segre-{secrets.token_hex(6)}.part")
 
 
 @contextmanager

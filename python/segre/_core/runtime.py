@@ -59,6 +59,17 @@ def runtime() -> Runtime:
     )
 
 
+def report(stage: str, done: int, total: int) -> None:
+    """Progress of work that Python leads."""
+    if callback := _progress.get():
+        callback(stage, done, total)
+
+
+def worker_threads() -> int:
+    """An executor runs a shard on each core, unless its processes say otherwise."""
+    return _positive_variable("SEGRE_NUM_THREADS", high=MAX_THREADS) or 1
+
+
 def require_memory(n_bytes: int, what: str, remedy: str) -> None:
     """Raise `TooLargeError` unless `n_bytes` fit in the memory budget."""
     runtime().require_memory(float(n_bytes) if n_bytes < 1e308 else float("inf"), what, remedy)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
@@ -28,6 +29,11 @@ __all__ = [
 _Floats: TypeAlias = NDArray[np.float64]
 _Nodes: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int32]]
 _Patterns: TypeAlias = tuple[NDArray[Any], _Floats, str, int]
+
+_Voters: TypeAlias = tuple[list[list[int]], int | None, int]
+_Voting: TypeAlias = Callable[
+    [tuple[list[list[int]], int, int], NDArray[np.uint32]], tuple[_Floats, tuple[int, ...]]
+]
 
 @type_check_only
 class Assembled(TypedDict):
@@ -99,10 +105,10 @@ def score_quartets(
     runtime: Runtime,
     patterns: _Patterns,
     method: tuple[str, int, bool],
-    members: list[list[int]],
+    voters: _Voters,
     quartets: NDArray[np.uint32],
     outputs: tuple[_Floats, _Floats, _Floats],
-) -> None: ...
+) -> tuple[int, int, int]: ...
 def quartet_tree(
     runtime: Runtime,
     patterns: _Patterns,
@@ -110,6 +116,7 @@ def quartet_tree(
     members: list[list[int]],
     allowance: int | str,
     seed: int,
+    voting: _Voting | None,
 ) -> tuple[Assembled, str, tuple[int, int, int]]: ...
 def assemble_votes(
     runtime: Runtime, n_taxa: int, quartets: NDArray[np.uint32], weights: _Floats, seed: int
@@ -123,8 +130,7 @@ def markov_tree(
     runtime: Runtime,
     patterns: _Patterns,
     given: tuple[NDArray[np.uint32], list[bool], bool] | None,
-    seed: int,
-    journal: object,
+    settings: tuple[int, tuple[float, float] | None, object],
 ) -> Searched: ...
 def class_matrices(
     runtime: Runtime, generators: NDArray[np.float32], n_states: int, rate: float, out: _Floats

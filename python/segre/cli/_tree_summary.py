@@ -26,9 +26,15 @@ def summary(result: TreeResult, data: Alignment, of_species: bool, seconds: floa
             f"Undecided: the order within {groups} of identical sequences, {n_rows:,} in all"
         )
     if result.undecided_edges:
-        sign = "length" if result.fit is None else "support"
-        lines.append(f"Undecided: {counted(result.undecided_edges, 'edge')}, shown with {sign} 0")
+        sign = "no length" if result.fit is None else "no lead over an alternative"
+        lines.append(f"Undecided: {counted(result.undecided_edges, 'edge')} with {sign}")
     return lines + _unplaced(result, "they have no known state")
+
+
+def bootstrap_summary(result: TreeResult, resample: int | str) -> list[str]:
+    unit = resample if isinstance(resample, str) else f"blocks of {counted(resample, 'site')}"
+    line = f"Support: the share of {counted(len(result.replicates), 'bootstrap replicate')} of {unit}"
+    return [line] if result.replicates else []
 
 
 def drawing(tree: Tree) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import nullcontext
+from collections.abc import Callable
 from typing import Literal
 
 import click
@@ -12,20 +12,28 @@ from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import output, refuse_overwriting
 from segre.cli._tree_report import report
-from segre.cli._tree_summary import drawing, summary
-from segre.phylo import Tree, infer_tree, read_tree
+from segre.cli._tree_summary import bootstrap_summary, drawing, summary
+from segre._core.files import check_writable
+from segre.cli._scheduler import dask_client
+from segre.phylo._resampling import Resample
+from segre.phylo import Tree, infer_tree, read_tree, write_trees
 from segre.phylo.inference import METHODS_TAKING, TREE_METHODS
 
 _TREES = {"start", "fixed"}
 Allowance = int | Literal["all", "auto"]
+_FILE = click.Path(dir_okay=False, readable=False)
 
 
-def _allowance(context: click.Context, option: click.Parameter, text: str) -> int | str:
-    if text.lower() in ("all", "auto"):
-        return text.lower()
-    if not text.isdecimal() or int(text) == 0:
-        raise click.BadParameter(f"{text!r} is not 'all', 'auto' or a positive whole number")
-    return int(text)
+def _word_or_number(*words: str) -> Callable[[click.Context, click.Parameter, str], int | str]:
+    def convert(context: click.Context, option: click.Parameter, text: str) -> int | str:
+        if text.lower() in words:
+            return text.lower()
+        if not text.isdecimal() or int(text) == 0:
+            listed = ", ".join(map(repr, words))
+            raise click.BadParameter(f"{text!r} is not {listed} or a positive whole number")
+        return int(text)
+
+    return convert
 
 
 @click.command()
@@ -58,9 +66,41 @@ def _allowance(context: click.Context, option: click.Parameter, text: str) -> in
     metavar="all|auto|N",
     default="auto",
     show_default=True,
-    callback=_allowance,
+    callback=_word_or_number("all", "auto"),
     help="The most quartets to score. 'auto' takes all while that is cheap, and then chooses them "
     "around the edges of the tree.",
+)
+@click.option(
+    "--bootstrap",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=0,
+    help="Label each edge with the share of N replicates that have it.",
+)
+@click.option(
+    "--resample",
+    metavar="sites|loci|N",
+    default="sites",
+    show_default=True,
+    callback=_word_or_number("sites", "loci"),
+    help="What a replicate draws: sites, loci (charsets, contigs or files), or blocks of N sites.",
+)
+@click.option(
+    "--replicates",
+    metavar="FILE",
+    type=_FILE,
+    help="Save the replicates' trees, as Newick, or NEXUS if the name ends in .nex.",
+)
+@click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run replicates and blocks of quartets on the workers of this Dask scheduler.",
+)
+@click.option(
+    "--checkpoint",
+    metavar="FILE",
+    type=_FILE,
+    help="Keep finished work here. The same command goes on from it.",
 )
 @options.threads
 @options.seed
@@ -83,6 +123,11 @@ def tree(
     rank: int | None,
     n_classes: int | None,
     quartets: Allowance,
+    bootstrap: int,
+    resample: Resample,
+    replicates: str | None,
+    scheduler: str | None,
+    checkpoint: str | None,
     threads: int | None,
     seed: int,
     destination: str | None,
@@ -96,28 +141,30 @@ def tree(
 
     With markov, branch lengths are substitutions per site, and the number on an inner edge is the
     share of resampled sites in which it beats its two alternatives. With a quartet method, it is
-    the share of the edge's quartets that agree with it.
+    the share of the edge's quartets that agree with it. --bootstrap replaces either.
 
     \b
     Examples:
       segre tree genes.fasta --outgroup Lemur_catta
-      segre tree snps.nex --species map.txt -o species.nwk --json run.json
+      segre tree snps.nex --species map.txt --bootstrap 100 -o species.nwk --plot species.pdf
     """
     given = {"species": species, "start": start, "fixed": fixed, "rank": rank}
     given |= {"n_classes": n_classes, "quartets": None if quartets == "auto" else quartets}
     _check_together(method, [name for name, value in given.items() if value is not None])
-    refuse_overwriting([*source.paths, species, start, fixed], [destination, report_path, picture])
+    if not bootstrap and (replicates or resample != "sites"):
+        raise click.UsageError(f"--{'replicates' if replicates else 'resample'} needs --bootstrap N")
+    outputs = [destination, report_path, replicates, picture, checkpoint]
+    refuse_overwriting([*source.paths, species, start, fixed], outputs)
     started = time.perf_counter()
-    with (
-        job(threads),
-        output(destination) as tree_file,
-        output(report_path) if report_path else nullcontext() as report_file,
-    ):
+    with job(threads):
+        for path in {destination, report_path, replicates} - {"-"}:
+            if path is not None:
+                check_writable(path)
         data = options.load_alignment(source)
         groups = options.load_species(species, data)
         rooting = options.split_names(outgroup, {*data.names, *(groups or {}).values()})
         start_tree, fixed_tree = _load_tree(start), _load_tree(fixed)
-        with concerning(source.name, species, start, fixed):
+        with dask_client(scheduler) as client, concerning(source.name, species, start, fixed):
             result = infer_tree(
                 data,
                 method=method,
@@ -128,29 +175,39 @@ def tree(
                 rank=rank,
                 n_classes=n_classes,
                 quartets=quartets,
+                bootstrap=bootstrap,
+                resample=resample,
+                executor=client,
+                checkpoint=checkpoint,
                 rng=seed,
             )
         seconds = time.perf_counter() - started
         say(options.describe(data), *drawing(result.tree))
         say(*summary(result, data, species is not None, seconds))
+        say(*bootstrap_summary(result, resample))
+        settings: dict[str, object] = {
+            "alignment": source.name,
+            "species": species,
+            "outgroup": rooting,
+            "method": result.method,
+            "start": start,
+            "fixed": fixed,
+            "rank": result.rank,
+            "quartets": quartets,
+            "bootstrap": bootstrap,
+            "resample": resample,
+        }
         # Standard output holds one document.
         if report_path != "-" or destination not in (None, "-"):
-            print(result.tree.to_newick(), file=tree_file, flush=True)
-        if report_file:
-            settings: dict[str, object] = {
-                "alignment": source.name,
-                "species": species,
-                "outgroup": rooting,
-                "method": result.method,
-                "start": start,
-                "fixed": fixed,
-                "rank": result.rank,
-                "quartets": quartets,
-            }
-            print(json.dumps(report(data, result, settings, seed), indent=2), file=report_file)
-    # Last, so that a tree too large to draw is not lost.
-    if picture:
-        with job():
+            with output(destination) as stream:
+                print(result.tree.to_newick(), file=stream)
+        if report_path:
+            with output(report_path) as stream:
+                print(json.dumps(report(data, result, settings, seed), indent=2), file=stream)
+        if replicates:
+            write_trees(result.replicates, replicates)
+        # Last, so that a tree too large to draw is not lost.
+        if picture:
             plot.save(plot.tree(result.tree), picture)
 
 

@@ -16,7 +16,6 @@ Cluster: TypeAlias = frozenset[int]
 
 def eriksson_tree(counts: PatternCounts, rank: int, outgroup: list[str]) -> tuple[Tree, int]:
     """The tree, and how many edges ties left collapsed. Eriksson (2005) describes the method."""
-    warn_of_gaps(counts, "leave out the gappy taxa, or use a quartet method", stacklevel=4)
     scores = _Scores(counts, rank)
     clusters = [frozenset([taxon]) for taxon in range(counts.n_taxa)]
     sides: set[Cluster] = set()

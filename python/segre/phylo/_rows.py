@@ -14,6 +14,10 @@ _EXACT_SITES = 1e6
 _ENOUGH_TO_JUDGE = 100
 
 
+class TooFewRowsError(InputError):
+    """A bootstrap replicate may meet this where the data did not."""
+
+
 @dataclass(frozen=True)
 class Rows:
     """The rows to search on, the copies of each by its place among them, and the empty ones."""
@@ -53,7 +57,7 @@ def distinct_rows(counts: PatternCounts) -> Rows:
             groups.setdefault(codes.tobytes(), []).append(taxon)
     if counts.n_taxa - len(empty) < _FEWEST_ROWS:
         known = f"only {counts.n_taxa - len(empty)} of the {counts.n_taxa} rows have a known state"
-        raise InputError(f"{known}; a tree needs at least three")
+        raise TooFewRowsError(f"{known}; a tree needs at least three")
     names, kept = counts.names, list(groups.values())
     identical = tuple(tuple(names[taxon] for taxon in group) for group in kept if group[1:])
     while len(kept) < _FEWEST_ROWS:

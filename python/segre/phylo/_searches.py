@@ -1,15 +1,23 @@
 """Each method with its settings checked, ready to run on the data or on a reweighting of them."""
 
+import math
+import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any
 
+from segre._core.checkpoint import Checkpoint
 from segre._core.runtime import runtime
+from segre._core.shards import Shards
 from segre._native import phylo as native
 from segre.graphs import Tree
 from segre.phylo._eriksson import eriksson_tree
 from segre.phylo._outgroups import rooted
-from segre.phylo._rows import all_rows, as_sites, distinct_rows
+from segre.phylo._quartet_blocks import BlockVoting
+from segre.phylo._resampling import Sample
+from segre.phylo._rows import TooFewRowsError, all_rows, as_sites, distinct_rows
 from segre.phylo._species import Grouping
+from segre.phylo._wiring import collapsed, star
 from segre.phylo.assembly import finish_assembly
 from segre.phylo.likelihood import markov_tree
 from segre.phylo.paralinear import paralinear_tree
@@ -19,26 +27,88 @@ from segre.phylo.results import QuartetCensus, TreeResult
 
 
 @dataclass(frozen=True)
-class MarkovSearch:
-    given: Tree | None
-    is_fixed: bool
+class Venue:
+    """Where shards run, and where finished work is kept."""
 
-    def run(self, counts: PatternCounts, outgroup: list[str], seed: int) -> TreeResult:
+    shards: Shards[Sample]
+    checkpoint: Checkpoint | None
+
+
+class Search(ABC):
+    @abstractmethod
+    def run(
+        self, counts: PatternCounts, outgroup: list[str], seed: int, venue: Venue | None = None
+    ) -> TreeResult: ...
+
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """All that the result depends on besides the method, the data and the seed."""
+
+    def for_replicates(self, result: TreeResult) -> "Search":
+        return self
+
+    def decided_tree(self, counts: PatternCounts, seed: int) -> Tree:
+        """Without the edges that are ties: those fall the same way each time, like strong ones."""
+        try:
+            tree = self.run(counts, [], seed).tree
+        except TooFewRowsError:
+            return star(counts.names)
+        return collapsed(tree, (tree.support == 0) | (tree.lengths == 0))
+
+
+@dataclass(frozen=True)
+class MarkovSearch(Search):
+    given: Tree | None = None
+    is_fixed: bool = False
+    strengths: tuple[float, float] | None = None
+
+    def run(
+        self, counts: PatternCounts, outgroup: list[str], seed: int, venue: Venue | None = None
+    ) -> TreeResult:
         rows = (all_rows if self.is_fixed else distinct_rows)(as_sites(counts))
-        tree, fit, undecided = markov_tree(rows, self.given, self.is_fixed, seed)
+        journal = _Journal(venue.checkpoint) if venue and venue.checkpoint else None
+        tree, fit = markov_tree(rows, self.given, self.is_fixed, (seed, self.strengths, journal))
         return TreeResult(
             rooted(tree, outgroup, rows.empty),
             "markov",
-            undecided_edges=undecided,
+            undecided_edges=sum(edge.support == 0 for edge in fit.edges),
             unplaced=rows.empty,
             fit=fit,
             identical=rows.identical,
         )
 
+    def settings(self) -> dict[str, Any]:
+        shape = self.given and [self.given.parents.tolist(), self.given.names]
+        return {"start": None if self.is_fixed else shape, "fixed": shape if self.is_fixed else None}
+
+    def for_replicates(self, result: TreeResult) -> Search:
+        """A given tree would bias them. Nor can they choose their own shrinkage: copies of one
+        site would fall in both halves, and reward overfitting."""
+        assert result.fit is not None
+        return MarkovSearch(strengths=(result.fit.composition_strength, result.fit.exchange_strength))
+
+
+class _Journal:
+    """Keeps the search's bookmark as often as a twentieth of the time allows."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint, self._next = checkpoint, -math.inf
+        self.bookmark: str | None = checkpoint.get("search")
+
+    def is_due(self) -> bool:
+        self._asked = time.monotonic()
+        return self._asked >= self._next
+
+    def keep(self, bookmark: str) -> None:
+        self._checkpoint.put("search", bookmark)
+        self._next = self._asked + 20 * (time.monotonic() - self._asked)
+
 
 @dataclass(frozen=True)
-class ParalinearSearch:
-    def run(self, counts: PatternCounts, outgroup: list[str], seed: int) -> TreeResult:
+class ParalinearSearch(Search):
+    def run(
+        self, counts: PatternCounts, outgroup: list[str], seed: int, venue: Venue | None = None
+    ) -> TreeResult:
         rows = distinct_rows(as_sites(counts))
         tree, undecided = paralinear_tree(rows)
         return TreeResult(
@@ -49,25 +119,39 @@ class ParalinearSearch:
             identical=rows.identical,
         )
 
+    def settings(self) -> dict[str, Any]:
+        return {}
+
 
 @dataclass(frozen=True)
-class ErikssonSearch:
+class ErikssonSearch(Search):
     rank: int
 
-    def run(self, counts: PatternCounts, outgroup: list[str], seed: int) -> TreeResult:
+    def run(
+        self, counts: PatternCounts, outgroup: list[str], seed: int, venue: Venue | None = None
+    ) -> TreeResult:
         tree, undecided = eriksson_tree(counts, self.rank, outgroup)
         return TreeResult(tree, "eriksson", self.rank, undecided_edges=undecided)
 
+    def settings(self) -> dict[str, Any]:
+        return {"rank": self.rank}
+
 
 @dataclass(frozen=True)
-class QuartetSearch:
+class QuartetSearch(Search):
     choice: MethodChoice
     tips: Grouping
     allowance: int | str
 
-    def run(self, counts: PatternCounts, outgroup: list[str], seed: int) -> TreeResult:
+    def run(
+        self, counts: PatternCounts, outgroup: list[str], seed: int, venue: Venue | None = None
+    ) -> TreeResult:
+        voting = None
+        if venue and (venue.checkpoint or venue.shards.has_workers):
+            voting = BlockVoting(self.choice, venue.shards, venue.checkpoint)
+        members, limits = self.tips.members, (self.allowance, seed)
         found, how, census = native.quartet_tree(
-            runtime(), counts._native(), self.choice, self.tips.members, self.allowance, seed
+            runtime(), counts._native(), self.choice, members, *limits, voting
         )
         assembly = finish_assembly(found, self.tips.names, outgroup)
         return TreeResult(
@@ -83,5 +167,6 @@ class QuartetSearch:
             absent_samples=self.tips.absent,
         )
 
-
-Search: TypeAlias = MarkovSearch | ParalinearSearch | ErikssonSearch | QuartetSearch
+    def settings(self) -> dict[str, Any]:
+        species = [self.tips.names, self.tips.members]
+        return {"rank": self.choice.rank, "species": species, "quartets": self.allowance}

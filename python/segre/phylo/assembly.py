@@ -15,6 +15,7 @@ from segre._native import phylo as native
 from segre.graphs import Tree
 from segre.phylo._outgroups import rooted
 from segre.phylo._taxa import Taxa, as_names
+from segre.phylo._wiring import star
 from segre.phylo.patterns import as_weights
 from segre.phylo.quartets import as_quartets
 
@@ -104,6 +105,6 @@ def finish_assembly(
     if len(unplaced) < len(names):
         tree = rooted(Tree(found["parents"], labels, support=found["support"]), outgroup, unplaced)
     else:
-        tree = Tree([-1, *[0] * len(names)], [None, *names])
+        tree = star(names)
     weight = QuartetWeight(*found["weight"])
     return QuartetAssembly(tree, weight, found["undecided_edges"], unplaced, found["optimal"])

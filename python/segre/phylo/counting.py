@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from segre._core.arguments import as_integer
 from segre._core.arrays import Indices, as_buffer, as_integers, as_real, code_type
 from segre._core.errors import InputError
-from segre.phylo._columns import Codes, distinct_columns
+from segre.phylo._columns import Codes, distinct_columns, indexed_columns
 from segre.phylo._taxa import Taxa, TaxonIndex, as_names
 from segre.phylo.alignment import Alignment
 from segre.phylo.patterns import PatternCounts
@@ -45,6 +45,15 @@ def count_patterns(
     if n_states not in (None, data.n_states):
         raise InputError(f"n_states is {n_states}, but the data have {data.n_states}; leave it out")
     return data if taxa is None else data._select(_kept(data.names, taxa))
+
+
+def patterns_of_sites(data: Data, counts: PatternCounts) -> NDArray[np.uint32]:
+    """Each site's place among the `counts` of `data`."""
+    if isinstance(data, Alignment):
+        return data.site_patterns
+    if isinstance(data, PatternCounts):
+        raise InputError("PatternCounts have no order of sites; give the Alignment or the array")
+    return indexed_columns(np.asarray(data, counts.patterns.dtype))[2]
 
 
 def _count_array(data: ArrayLike, taxa: Taxa | None, n_states: int) -> PatternCounts:

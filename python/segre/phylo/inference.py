@@ -1,12 +1,19 @@
 """From sequences to a tree."""
 
+import os
 import warnings
+from contextlib import closing, nullcontext
+from dataclasses import replace
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from segre._core.arguments import RandomState, as_integer, draw_seed
 from segre._core.errors import InputError
-from segre.graphs import Tree
+from segre._core.checkpoint import Checkpoint
+from segre._core.shards import Shards, Workers
+from segre.graphs import Tree, with_support
+from segre.phylo._bootstrap import replicate_trees, require_room
+from segre.phylo._resampling import Resample, Sample, as_sample
 from segre.phylo._outgroups import outgroup_tips
 from segre.phylo._rows import has_constant_sites
 from segre.phylo._searches import (
@@ -15,6 +22,7 @@ from segre.phylo._searches import (
     ParalinearSearch,
     QuartetSearch,
     Search,
+    Venue,
 )
 from segre.phylo._species import SpeciesMap, group_samples
 from segre.phylo._taxa import listing
@@ -22,7 +30,7 @@ from segre.phylo._wiring import check_leaves
 from segre.phylo.counting import Data, count_patterns
 from segre.phylo.quartets import QUARTET_METHODS, choose_method, mixture_rank
 from segre.phylo.results import TreeResult
-from segre.phylo.splits import split_rank
+from segre.phylo.splits import split_rank, warn_of_gaps
 
 TREE_METHODS = ("markov", "paralinear", *QUARTET_METHODS, "eriksson")
 # The methods that take each setting. The first is the one that the setting implies.
@@ -47,6 +55,10 @@ def infer_tree(
     rank: int | None = None,
     n_classes: int | None = None,
     quartets: int | Literal["all", "auto"] = "auto",
+    bootstrap: int = 0,
+    resample: Resample = "sites",
+    executor: Workers = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     n_states: int | None = None,
     rng: RandomState = None,
 ) -> TreeResult:
@@ -75,8 +87,17 @@ def infer_tree(
     quartets
         The most quartets of samples to score. ``"auto"`` takes all while that is cheap, and past
         that a number in proportion to the taxa, chosen around the edges of the tree.
+    bootstrap, resample
+        The number of replicates, and what they draw: ``"sites"``, ``"loci"``, or blocks of so many
+        sites. The share of them that have a split replaces the method's own support.
+    executor
+        A `concurrent.futures.Executor` or a Dask ``Client``, to run replicates and blocks of
+        quartets on. A ``Client`` sends the data once to each worker.
+    checkpoint
+        A file that keeps finished work. The same call goes on from it, and another is refused.
     rng
-        A seed or Generator. One seed gives one tree on any number of threads.
+        A seed or Generator. One seed gives one result on any number of threads or workers. By
+        default the seed is the checkpoint's, or else fresh.
     """
     counts = count_patterns(data, n_states=n_states)
     is_auto = isinstance(quartets, str) and quartets == "auto"
@@ -94,6 +115,7 @@ def infer_tree(
         search, leaves = QuartetSearch(choice, tips, _allowance(quartets)), tips.names
     elif chosen == "eriksson":
         group_samples(leaves, None)
+        warn_of_gaps(counts, "leave out the gappy taxa, or use a quartet method", stacklevel=3)
         search = ErikssonSearch(split_rank(mixture_rank(rank, n_classes, counts.n_states), counts))
     elif chosen == "paralinear":
         search = ParalinearSearch()
@@ -105,7 +127,24 @@ def infer_tree(
     rooting = outgroup_tips(outgroup, leaves, species or {})
     if chosen in ("markov", "paralinear") and not has_constant_sites(counts):
         warnings.warn(_VARIABLE_SITES_ALONE, stacklevel=2)
-    return search.run(counts, rooting, draw_seed(rng))
+    n_replicates = as_integer(bootstrap, "bootstrap", low=0)
+    require_room(n_replicates, len(leaves))
+    sample = as_sample(data, counts, resample) if n_replicates else Sample(counts)
+    with nullcontext() if checkpoint is None else closing(Checkpoint(checkpoint)) as kept:
+        seed = draw_seed(rng)
+        if kept:
+            seed = (kept.get("run") or {}).get("seed", seed) if rng is None else seed
+            run = {"data": sample.digest(), "method": chosen, "outgroup": rooting, "seed": seed}
+            kept.claim(run | search.settings() | {"bootstrap": n_replicates, "resample": str(resample)})
+        venue = Venue(Shards(sample, executor), kept)
+        result = search.run(counts, rooting, seed, venue)
+        if result.fit and not result.fit.converged:
+            warnings.warn("the search stopped at its last round; start again from its tree", stacklevel=2)
+        if not n_replicates:
+            return result
+        again = search.for_replicates(result)
+        trees = replicate_trees(again, n_replicates, seed, counts.patterns.size, venue)
+    return replace(result, tree=with_support(result.tree, trees), replicates=trees)
 
 
 _VARIABLE_SITES_ALONE = (

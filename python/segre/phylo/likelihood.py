@@ -124,17 +124,13 @@ class MarkovFit(FrozenArrays):
 
 
 def markov_tree(
-    rows: Rows, given: Tree | None, is_fixed: bool, seed: int
-) -> tuple[Tree, MarkovFit, int]:
-    """The tree, the fit, and how many edges do no better than an alternative."""
+    rows: Rows, given: Tree | None, is_fixed: bool, settings: tuple[int, tuple[float, float] | None, object]
+) -> tuple[Tree, MarkovFit]:
+    """`settings` are the seed, the strengths if they are known, and a journal if there is one."""
     counts = rows.counts
     joins = None if given is None else as_joins(given, counts.names)
     start = None if joins is None else (joins.pairs, joins.is_filler, is_fixed)
-    found = native.markov_tree(runtime(), counts._native(), start, seed, None)
-    if not found["converged"]:
-        warnings.warn(
-            "the search stopped at its last round; start again from its tree", stacklevel=4
-        )
+    found = native.markov_tree(runtime(), counts._native(), start, settings)
     lengths = np.array(found["lengths"])
     # Identical rows stay together in a resample that draws any of the changes above them.
     of_copies = -np.expm1(-lengths[: counts.n_taxa] * counts.n_sites)
@@ -146,7 +142,7 @@ def markov_tree(
     else:
         tree = as_tree(np.array(found["ends"]), rows, lengths, support)
         fit = _as_fit(found, rows, [False] * len(lengths))
-    return tree, fit, sum(edge.support == 0 for edge in fit.edges)
+    return tree, fit
 
 
 def _as_fit(found: "Searched", rows: Rows, is_filler: list[bool]) -> MarkovFit:

@@ -13,7 +13,10 @@ from segre._core.arrays import Floats, Indices, as_integers
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory, runtime
+from segre._core.shards import Shards, Workers
 from segre._native import phylo as native
+from segre.phylo._quartet_blocks import Voters, score, score_in_blocks
+from segre.phylo._resampling import Sample
 from segre.phylo._species import SpeciesMap, group_samples
 from segre.phylo._taxa import Taxa, TaxonIndex, listing
 from segre.phylo.counting import Data, count_patterns
@@ -65,6 +68,7 @@ def quartet_scores(
     quartets: ArrayLike | Iterable[Taxa] | None = None,
     species: SpeciesMap | None = None,
     n_states: int | None = None,
+    executor: Workers = None,
 ) -> QuartetScores:
     """Score the three topologies of each quartet.
 
@@ -103,6 +107,8 @@ def quartet_scores(
         `weights` are the shares of the votes, and `scores` and `sites` are means.
     n_states
         The number of states of an array, 4 by default.
+    executor
+        A `concurrent.futures.Executor` or a Dask ``Client``, to score blocks of quartets on.
     """
     counts = count_patterns(data, n_states=n_states)
     choice = choose_method(method, rank, n_classes, counts)
@@ -110,11 +116,12 @@ def quartet_scores(
     chosen = (
         _all_quartets(len(tips.names)) if quartets is None else as_quartets(quartets, tips.names)
     )
-    outputs = np.empty((len(chosen), 3)), np.empty((len(chosen), 3)), np.empty(len(chosen))
-    native.score_quartets(
-        runtime(), counts._native(), choice, tips.members, chosen.astype(np.uint32), outputs
-    )
-    return QuartetScores(tips.names, chosen, *outputs, choice.name, choice.rank)
+    job = choice, Voters(tips.members), chosen.astype(np.uint32)
+    if executor is None:
+        scored = score(*job, Sample(counts))
+    else:
+        scored = score_in_blocks(*job, Shards(Sample(counts), executor))
+    return QuartetScores(tips.names, chosen, *scored[:3], choice.name, choice.rank)
 
 
 class MethodChoice(NamedTuple):

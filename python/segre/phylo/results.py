@@ -1,6 +1,6 @@
 """What `infer_tree` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from segre.discrete import MarkovModel
 from segre.graphs import Tree
@@ -44,6 +44,9 @@ class TreeResult:
         The parameters and scores of ``"markov"``; ``None`` for other methods.
     identical
         Groups of identical sequences, which were searched as one and put back side by side.
+    replicates
+        The unrooted trees of a bootstrap, with undecided edges collapsed. The support in `tree` is
+        then the share of them that have each split.
     omitted_samples
         Samples that the species map does not list, which were left out.
     absent_samples
@@ -62,6 +65,7 @@ class TreeResult:
     absent_samples: tuple[str, ...] = ()
     fit: MarkovFit | None = None
     identical: tuple[tuple[str, ...], ...] = ()
+    replicates: tuple[Tree, ...] = field(default=(), repr=False)
 
     @property
     def log_likelihood(self) -> float | None:

@@ -17,7 +17,7 @@ from segre._native import phylo as native
 from segre.phylo._columns import indexed_columns
 from segre.phylo._taxa import Taxa, TaxonIndex
 from segre.phylo.alignment import Alignment
-from segre.phylo.counting import Data, count_patterns
+from segre.phylo.counting import Data, count_patterns, patterns_of_sites
 from segre.phylo.patterns import PatternCounts
 
 _T = TypeVar("_T")
@@ -107,7 +107,7 @@ def window_split_scores(
     higher, so the sites after the last whole window are left out.
     """
     counts = count_patterns(data, n_states=n_states)
-    site_patterns = _site_patterns(data, counts)
+    site_patterns = patterns_of_sites(data, counts)
     n_sites = len(site_patterns)
     window = as_integer(window, "window", low=1)
     if window > n_sites:
@@ -189,11 +189,3 @@ def _collection(value: Iterable[_T], argument: str, remedy: str) -> Iterable[_T]
     if isinstance(value, str) or not isinstance(value, Iterable):
         raise InputError(f"{argument} is {value!r}; {remedy}")
     return value
-
-
-def _site_patterns(data: Data, counts: PatternCounts) -> NDArray[np.uint32]:
-    if isinstance(data, Alignment):
-        return data.site_patterns
-    if isinstance(data, PatternCounts):
-        raise InputError("data is PatternCounts, whose sites have no order; give the alignment")
-    return indexed_columns(np.asarray(data, counts.patterns.dtype))[2]

@@ -109,6 +109,23 @@ impl Runtime {
     }
 }
 
+/// Lets a kernel call back into Python. An exception stops the kernel, and is raised after it.
+#[derive(Default)]
+pub struct Callbacks(OnceLock<PyErr>);
+
+impl Callbacks {
+    pub fn call<T>(&self, call: impl FnOnce(Python) -> PyResult<T>) -> segre_runtime::Result<T> {
+        Python::attach(call).map_err(|error| {
+            self.0.get_or_init(|| error);
+            Error::Cancelled
+        })
+    }
+
+    pub fn finish<T>(self, outcome: PyResult<T>) -> PyResult<T> {
+        self.0.into_inner().map_or(outcome, Err)
+    }
+}
+
 #[pyfunction]
 fn available_threads() -> usize {
     segre_runtime::available_threads()

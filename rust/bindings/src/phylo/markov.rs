@@ -1,18 +1,16 @@
 //! Trees from distances, and from the general Markov model's likelihood.
 
-use std::sync::OnceLock;
-
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray1};
 use pyo3::prelude::*;
 use segre_phylo::distances::{self, Distances, Formula};
-use segre_phylo::likelihood::{self, Given, Settings};
-use segre_runtime::{Error, ensure};
+use segre_phylo::likelihood::{self, Given, Settings, Strengths};
+use segre_runtime::ensure;
 use segre_tree::distance::{Metric, edge_lengths, fill_matrix, minimum_evolution, working_bytes};
 use segre_tree::{Topology, Wiring};
 
 use super::patterns::PatternArrays;
 use crate::arrays::{slice, slice_mut};
-use crate::runtime::Runtime;
+use crate::runtime::{Callbacks, Runtime};
 
 /// Leaves are taken from this many levels of each subtree around an edge, for its length.
 const LENGTH_DEPTH: u32 = 3;
@@ -91,15 +89,15 @@ struct Searched<'py> {
 /// `(joins, is_filler, is_fixed)`; edge `i` is above node `i`, and the last node has none.
 type GivenTree<'py> = (PyReadonlyArray2<'py, u32>, Vec<bool>, bool);
 
-/// `journal` has a `bookmark` to go on from, and `keep`s a new one whenever that `is_due`.
+/// The settings are the seed, the strengths, and a journal, which has a `bookmark` to go on from
+/// and `keep`s a new one whenever that `is_due`.
 #[pyfunction]
 fn markov_tree<'py>(
     py: Python<'py>,
     runtime: &Runtime,
     patterns: PatternArrays<'py>,
     given: Option<GivenTree<'py>>,
-    seed: u64,
-    journal: Option<Py<PyAny>>,
+    settings: (u64, Option<(f64, f64)>, Option<Py<PyAny>>),
 ) -> PyResult<Searched<'py>> {
     let patterns = patterns.view()?;
     let given = match &given {
@@ -108,20 +106,18 @@ fn markov_tree<'py>(
         }
         None => None,
     };
+    let (seed, strengths, journal) = settings;
+    let strengths = strengths.map(|(composition, exchange)| Strengths { composition, exchange });
     let bookmark = journal.as_ref().map(|journal| journal.getattr(py, "bookmark")?.extract(py));
     let bookmark: Option<String> = bookmark.transpose()?.flatten();
-    let failure = OnceLock::new();
+    let callbacks = Callbacks::default();
     let keeper = |write: &dyn Fn() -> String| {
         let Some(journal) = &journal else { return Ok(()) };
-        let kept = Python::attach(|py| {
+        callbacks.call(|py| {
             if journal.call_method0(py, "is_due")?.is_truthy(py)? {
                 journal.call_method1(py, "keep", (write(),))?;
             }
-            PyResult::Ok(())
-        });
-        kept.map_err(|error| {
-            failure.get_or_init(|| error);
-            Error::Cancelled
+            Ok(())
         })
     };
     let found = runtime.run(py, |ctx| {
@@ -130,10 +126,10 @@ fn markov_tree<'py>(
             is_filler: is_filler.clone(),
             is_fixed,
         });
-        let settings = Settings { given, seed, bookmark: bookmark.as_deref(), keeper: &keeper };
+        let settings = Settings { given, seed, strengths, bookmark: bookmark.as_deref(), keeper: &keeper };
         likelihood::markov_tree(ctx, patterns, settings)
     });
-    let found = found.map_err(|error| failure.into_inner().unwrap_or(error))?;
+    let found = callbacks.finish(found)?;
     Ok(Searched {
         model_ends: found.tree.all_ends().to_vec(),
         ends: as_shown(found.tree),

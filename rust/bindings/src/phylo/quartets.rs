@@ -46,12 +46,13 @@ fn score_quartets(
     runtime: &Runtime,
     patterns: PatternArrays<'_>,
     method: MethodChoice,
-    members: Vec<Vec<u32>>,
+    voters: (Vec<Vec<u32>>, Option<usize>, u64),
     quartets: PyReadonlyArray2<'_, u32>,
     mut outputs: ScoreArrays<'_>,
-) -> PyResult<()> {
+) -> PyResult<(u64, u64, u64)> {
     let (patterns, method) = (patterns.view()?, method.method()?);
-    let species = Species::new(members).map_err(to_python)?;
+    let (members, draws, seed) = voters;
+    let species = Species::new(members).map_err(to_python)?.sampled(draws.unwrap_or(usize::MAX), seed);
     let quartets = slice(&quartets)?.as_chunks().0;
     let scores = slice_mut(&mut outputs.0)?.as_chunks_mut().0;
     let weights = slice_mut(&mut outputs.1)?.as_chunks_mut().0;
@@ -70,11 +71,12 @@ fn score_quartets(
         let members = species.members().iter().zip(used).filter(|&(_, used)| used);
         let taxa: Vec<u32> = members.flat_map(|(samples, _)| samples.clone()).collect();
         let scorer = Scorer::new(ctx, patterns, method, &taxa)?;
-        let scored = species.score(ctx, &scorer, quartets, &mut Census::default())?;
+        let mut census = Census::default();
+        let scored = species.score(ctx, &scorer, quartets, &mut census)?;
         for (row, score) in scored.into_iter().enumerate() {
             (scores[row], weights[row], sites[row]) = (score.scores, score.weights, score.sites);
         }
-        Ok(())
+        Ok((census.n_scored, census.n_without_sites, census.n_tied))
     })
 }
 

@@ -1,14 +1,14 @@
-use numpy::PyReadonlyArray2;
+use numpy::{PyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use segre_phylo::assembly::{Assembly, Vote, assemble};
-use segre_phylo::quartets::{Quartet, Species};
+use segre_phylo::quartets::{Census, Quartet, Species};
 use segre_phylo::search::{self, Allowance, Choice};
 use segre_runtime::ensure;
 
 use super::patterns::PatternArrays;
 use super::quartets::MethodChoice;
 use crate::arrays::slice;
-use crate::runtime::{Runtime, to_python};
+use crate::runtime::{Callbacks, Runtime, to_python};
 
 #[derive(IntoPyObject)]
 struct Assembled {
@@ -41,7 +41,9 @@ enum AllowanceChoice {
     Word(String),
 }
 
+/// `voting`, if given, is called to score the quartets.
 #[pyfunction]
+#[expect(clippy::too_many_arguments)]
 fn quartet_tree(
     py: Python<'_>,
     runtime: &Runtime,
@@ -50,6 +52,7 @@ fn quartet_tree(
     members: Vec<Vec<u32>>,
     allowance: AllowanceChoice,
     seed: u64,
+    voting: Option<Py<PyAny>>,
 ) -> PyResult<(Assembled, &'static str, (u64, u64, u64))> {
     let (patterns, method) = (patterns.view()?, method.method()?);
     let species = Species::new(members).map_err(to_python)?;
@@ -58,14 +61,35 @@ fn quartet_tree(
         AllowanceChoice::Word(word) if word == "all" => Allowance::All,
         AllowanceChoice::Word(_) => Allowance::Automatic,
     };
-    let search::Outcome { assembly, choice, census } = runtime
-        .run(py, |ctx| search::quartet_tree(ctx, patterns, method, species, allowance, seed))?;
+    let callbacks = Callbacks::default();
+    let found = runtime.run(py, |ctx| {
+        let delegate = voting.as_ref().map(|voting| {
+            |species: &Species, quartets: &[Quartet]| {
+                callbacks.call(|py| ask_for_votes(voting.bind(py), species, quartets))
+            }
+        });
+        let delegate = delegate.as_ref().map(|delegate| delegate as search::Delegate);
+        search::quartet_tree(ctx, patterns, method, species, allowance, seed, delegate)
+    });
+    let search::Outcome { assembly, choice, census } = callbacks.finish(found)?;
     let choice = match choice {
         Choice::All => "all",
         Choice::Sampled => "sampled",
         Choice::Adaptive => "adaptive",
     };
     Ok((assembly.into(), choice, (census.n_scored, census.n_without_sites, census.n_tied)))
+}
+
+fn ask_for_votes(
+    voting: &Bound<'_, PyAny>,
+    species: &Species,
+    quartets: &[Quartet],
+) -> PyResult<(Vec<[f64; 3]>, Census)> {
+    let (draws, seed) = species.sampling();
+    let quartets = PyArray1::from_slice(voting.py(), quartets.as_flattened());
+    let answer = voting.call1(((species.members(), draws, seed), quartets))?;
+    let (weights, (n_scored, n_without_sites, n_tied)): (PyReadonlyArray2<f64>, _) = answer.extract()?;
+    Ok((slice(&weights)?.as_chunks().0.to_vec(), Census { n_scored, n_without_sites, n_tied }))
 }
 
 #[pyfunction]

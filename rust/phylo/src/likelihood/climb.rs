@@ -5,6 +5,7 @@ use segre_runtime::Result;
 use super::classes::{grid_mixture, improve_gamma};
 use super::effort::Effort;
 use super::fit::Fit;
+use super::process::Strengths;
 use super::regraft::regraft;
 use super::shrinkage::choose_strengths;
 use super::sweep::{Agenda, fit_edges, interchange};
@@ -51,7 +52,7 @@ pub(super) struct Climb<'a, const K: usize> {
 
 impl<const K: usize> Climb<'_, K> {
     /// Run one round.
-    pub fn advance(&mut self, may_move: bool, seed: u64) -> Result<()> {
+    pub fn advance(&mut self, may_move: bool, seed: u64, known: Option<Strengths>) -> Result<()> {
         let (stage, most_rounds) = PLAN[self.stage];
         let fit = &mut self.fit;
         let effort = Effort::new(fit.tree.n_leaves(), fit.sites.total_weight);
@@ -65,7 +66,7 @@ impl<const K: usize> Climb<'_, K> {
                 (self.fit.score() - before).abs() > enough * before.abs()
             }
             Stage::Shrink => {
-                let strengths = choose_strengths(fit, seed)?;
+                let strengths = known.map_or_else(|| choose_strengths(fit, seed), Ok)?;
                 if strengths != fit.process.strengths {
                     fit.process.strengths = strengths;
                     fit.rebuild_edges()?;

@@ -75,6 +75,8 @@ pub type Keeper<'a> = &'a dyn Fn(&dyn Fn() -> String) -> Result<()>;
 pub struct Settings<'a> {
     pub given: Option<Given>,
     pub seed: u64,
+    /// By default they are chosen from the data.
+    pub strengths: Option<Strengths>,
     /// Of an earlier search with the same data and settings, to go on from.
     pub bookmark: Option<&'a str>,
     pub keeper: Keeper<'a>,
@@ -97,7 +99,7 @@ fn search<const K: usize>(ctx: &Context, data: Patterns, settings: Settings) -> 
     let remedy = "use fewer taxa or sites, or method 'paralinear'";
     ctx.budget().require(peak_bytes::<K>(ctx, &data), &what, remedy)?;
 
-    let Settings { given, seed, bookmark, keeper } = settings;
+    let Settings { given, seed, strengths, bookmark, keeper } = settings;
     let may_move = given.as_ref().is_none_or(|given| !given.is_fixed);
     let mut climb = match bookmark {
         Some(text) => bookmark::read::<K>(ctx, data, text)?,
@@ -105,7 +107,7 @@ fn search<const K: usize>(ctx: &Context, data: Patterns, settings: Settings) -> 
     };
     ctx.begin(if may_move { "searching" } else { "fitting" }, climb.stages_left())?;
     while climb.stages_left() > 0 {
-        climb.advance(may_move, seed)?;
+        climb.advance(may_move, seed, strengths)?;
         keeper(&|| bookmark::write(&climb))?;
     }
     finish(climb, seed)

@@ -284,7 +284,10 @@ impl<T: Count> Pass<T> {
                     if rest.is_zero() {
                         continue;
                     }
-                    ones(third_codes).for_each(|c| rest.subtract(&bins[c]));
+                    // A closure here would not be inlined, and so not use the wide registers.
+                    for c in ones(third_codes) {
+                        rest.subtract(&bins[c]);
+                    }
                     bins[usize::from(state)] = rest;
                 }
                 for c in ones(third_codes) {

@@ -37,6 +37,11 @@ impl Species {
         Self { draws: draws.max(1), seed, ..self }
     }
 
+    /// What was given to [`Self::sampled`].
+    pub fn sampling(&self) -> (usize, u64) {
+        (self.draws, self.seed)
+    }
+
     pub fn members(&self) -> &[Vec<u32>] {
         &self.members
     }

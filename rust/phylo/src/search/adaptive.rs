@@ -8,10 +8,10 @@ use segre_runtime::{Context, Result, Stream, stream};
 use segre_tree::{Preorder, Topology};
 
 use super::start::distance_tree;
-use super::{Choice, Outcome, votes};
+use super::{Choice, Outcome, Delegate, Voting};
 use crate::assembly::{Vote, assemble, climb, edge_votes};
 use crate::patterns::Patterns;
-use crate::quartets::{Census, Method, PANEL, Quartet, Scorer, Species};
+use crate::quartets::{Census, Method, PANEL, Quartet, Species};
 
 const MOST_ROUNDS: u64 = 24;
 /// Quartets around every edge, for DNA.
@@ -50,6 +50,7 @@ pub fn search(
     species: Species,
     mut effort: Effort,
     seed: u64,
+    delegate: Option<Delegate>,
 ) -> Result<Outcome> {
     // A taxon without data would silence every quartet around its neighbours' edges.
     let has_data = |&row: &u32| {
@@ -73,7 +74,7 @@ pub fn search(
     taxa = order.iter().map(|&leaf| taxa[leaf as usize]).collect();
     let leaves =
         Species::new(taxa.iter().map(|&taxon| members(taxon).to_vec()).collect())?.sampled(1, seed);
-    let scorer = Scorer::new(ctx, patterns, method, &leaves.members().concat())?;
+    let voting = Voting::new(ctx, patterns, method, &leaves, delegate)?;
 
     let (mut gathered, mut seen) = (Vec::new(), HashSet::new());
     for round in 0..MOST_ROUNDS {
@@ -92,7 +93,7 @@ pub fn search(
         if quartets.is_empty() {
             break;
         }
-        gathered.append(&mut votes(ctx, &scorer, &leaves, &quartets, &mut census)?);
+        gathered.append(&mut voting.votes(ctx, &leaves, &quartets, &mut census)?);
         ctx.begin("assembling the tree", 0)?;
         tree = climb(ctx, tree, &gathered)?;
     }

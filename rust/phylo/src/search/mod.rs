@@ -2,12 +2,15 @@
 
 mod adaptive;
 mod start;
+mod voting;
 
 use segre_runtime::{Context, Result, ensure};
+pub use voting::Delegate;
+use voting::Voting;
 
-use crate::assembly::{Assembly, Vote, assemble};
+use crate::assembly::{Assembly, assemble};
 use crate::patterns::Patterns;
-use crate::quartets::{Census, Method, Quartet, Scorer, Species, all_quartets};
+use crate::quartets::{Census, Method, Species, all_quartets};
 
 /// How many quartets of samples may be scored.
 #[derive(Debug, Clone, Copy)]
@@ -44,6 +47,7 @@ pub fn quartet_tree(
     species: Species,
     allowance: Allowance,
     seed: u64,
+    delegate: Option<Delegate>,
 ) -> Result<Outcome> {
     let n = species.members().len();
     ensure!(n >= 4, "there are {n} taxa; quartets need at least four");
@@ -59,7 +63,7 @@ pub fn quartet_tree(
             Allowance::AtMost(most) => adaptive::Effort::within(most, n),
             _ => adaptive::Effort::automatic(n, relative_cost),
         };
-        return adaptive::search(ctx, patterns, method, species, effort, seed);
+        return adaptive::search(ctx, patterns, method, species, effort, seed, delegate);
     }
 
     let what = format!("scoring all {n_quartets} quartets of {n} taxa");
@@ -68,24 +72,9 @@ pub fn quartet_tree(
         true => (Choice::All, species),
         false => (Choice::Sampled, species.sampled((most / n_quartets) as usize, seed)),
     };
-    let scorer = Scorer::new(ctx, patterns, method, &species.members().concat())?;
+    let voting = Voting::new(ctx, patterns, method, &species, delegate)?;
     let quartets: Vec<_> = all_quartets(n as u32).collect();
     let mut census = Census::default();
-    let votes = votes(ctx, &scorer, &species, &quartets, &mut census)?;
+    let votes = voting.votes(ctx, &species, &quartets, &mut census)?;
     Ok(Outcome { assembly: assemble(ctx, n, votes, None, seed)?, choice, census })
-}
-
-fn votes(
-    ctx: &Context,
-    scorer: &Scorer,
-    species: &Species,
-    quartets: &[Quartet],
-    census: &mut Census,
-) -> Result<Vec<Vote>> {
-    let scores = species.score(ctx, scorer, quartets, census)?;
-    Ok(quartets
-        .iter()
-        .zip(scores)
-        .map(|(&taxa, score)| Vote { taxa, weights: score.weights })
-        .collect())
 }

@@ -1,0 +1,88 @@
+"""Finished work, kept in an SQLite file, whose transactions outlast a kill or a full disk.
+
+Version 1 has one table, `entries`, of a text `key` and a `value`: JSON, compressed by zlib, whose
+checksum shows damage. The entry "run" says what the others belong to.
+"""
+
+import json
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from segre._core.errors import InputError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"segr")
+_ANOTHER = "give another file, or delete this one"
+
+
+class Checkpoint:
+    """Close it when the work is done."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"checkpoint has type {type(path).__name__}; give a path")
+        self._name = os.fspath(path)
+        with self._errors():
+            # A relative name could be one that SQLite treats apart, such as ":memory:".
+            self._database = sqlite3.connect(os.path.realpath(path), isolation_level=None)
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        with self._errors():
+            application, version, n_changes = (
+                self._database.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("application_id", "user_version", "schema_version")
+            )
+            if not (application or version or n_changes):
+                self._database.executescript(
+                    f"BEGIN; PRAGMA application_id = {_APPLICATION_ID};"
+                    f"PRAGMA user_version = {FORMAT_VERSION};"
+                    "CREATE TABLE entries (key TEXT PRIMARY KEY, value BLOB NOT NULL); COMMIT;"
+                )
+            elif application != _APPLICATION_ID:
+                raise InputError(f"{self._name} is not a checkpoint of segre; {_ANOTHER}")
+            elif version > FORMAT_VERSION:
+                newer = f"{self._name} is a checkpoint of format {version}"
+                raise InputError(f"{newer}, and this segre reads {FORMAT_VERSION}; upgrade segre")
+
+    def claim(self, run: Mapping[str, Any]) -> None:
+        """Take an empty file for `run`, or check that it was taken for the same."""
+        stored = self.get("run")
+        if stored is None:
+            return self.put("run", run)
+        ours = json.loads(json.dumps(run))
+        if differing := [name for name in ours if ours[name] != stored.get(name)]:
+            other = f"{self._name} is the checkpoint of a run that differs in {', '.join(differing)}"
+            raise InputError(f"{other}; repeat that run, {_ANOTHER}")
+
+    def get(self, key: str) -> Any:
+        """The stored value, or None."""
+        with self._errors():
+            row = self._database.execute("SELECT value FROM entries WHERE key = ?", [key]).fetchone()
+            return None if row is None else json.loads(zlib.decompress(row[0]))
+
+    def put(self, key: str, value: Any) -> None:
+        packed = zlib.compress(json.dumps(value).encode(), level=1)
+        with self._errors():
+            self._database.execute("REPLACE INTO entries VALUES (?, ?)", [key, packed])
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            remedy = "what it holds is safe; free some space, or give a file that can be written"
+            raise InputError(f"{self._name}: cannot keep the checkpoint ({error}); {remedy}") from None
+        except (sqlite3.DatabaseError, zlib.error):
+            raise InputError(f"{self._name} is damaged, or is not a checkpoint; {_ANOTHER}") from None

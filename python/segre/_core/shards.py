@@ -1,0 +1,127 @@
+"""Pieces of work that share their data, on any executor."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+
+from segre._core.errors import InputError
+from segre._core.runtime import progress, report, runtime, threads, worker_threads
+from segre._native import __version__
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Workers: TypeAlias = "Executor | Client | None"
+_Shared = TypeVar("_Shared")
+_Key = TypeVar("_Key")
+_Result = TypeVar("_Result")
+
+
+class Shards(Generic[_Shared]):
+    """Runs functions of `shared`: on `workers` if there are any, and else in this process."""
+
+    def __init__(self, shared: _Shared, workers: Workers) -> None:
+        self._shared = shared
+        self._parcel: Any = _Parcel(shared, __version__)
+        self._executor: Executor | None = None
+        if isinstance(workers, Executor | None):
+            self._executor = workers
+        elif hasattr(workers, "get_executor"):
+            self._executor, self._parcel = _on_dask(workers, self._parcel)
+        else:
+            remedy = "give a concurrent.futures.Executor or a Dask Client"
+            raise InputError(f"executor has type {type(workers).__name__}; {remedy}")
+
+    @property
+    def has_workers(self) -> bool:
+        return self._executor is not None
+
+    def run(
+        self, stage: str, tasks: Mapping[_Key, Callable[[_Shared], _Result]], *, are_small: bool
+    ) -> Generator[tuple[_Key, _Result], None, None]:
+        """Each task's result, in any order. Close the generator to stop early.
+
+        In this process, small tasks run side by side and others one by one, on all threads.
+        """
+        report(stage, 0, len(tasks))
+        n_threads = min(runtime().threads, len(tasks))
+        if self._executor is not None:
+            sent = {key: partial(_run_parcel, task) for key, task in tasks.items()}
+            yield from _gather(stage, self._executor, sent, self._parcel)
+        elif are_small and n_threads > 1:
+            with _thread_pool(n_threads) as (pool, alone):
+                own = {key: partial(copy_context().run, alone, task) for key, task in tasks.items()}
+                yield from _gather(stage, pool, own, self._shared)
+        else:
+            for done, (key, task) in enumerate(tasks.items(), 1):
+                with progress(None):
+                    result = task(self._shared)
+                yield key, result
+                report(stage, done, len(tasks))
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    """Dask would search a tuple or a list for its own keys, but sends this as it is."""
+
+    shared: Any
+    version: str
+
+    def arrived(self) -> "_Parcel":
+        return self
+
+
+def _run_parcel(task: Callable[[Any], _Result], parcel: _Parcel) -> _Result:
+    if parcel.version != __version__:
+        raise InputError(f"a worker has segre {__version__}; install {parcel.version} there too")
+    with threads(worker_threads()), progress(None):
+        return task(parcel.shared)
+
+
+def _on_dask(client: Any, parcel: _Parcel) -> tuple[Executor, Any]:
+    """The data become a task's result, which each worker fetches once.
+
+    Unlike scattered data, that outlives the workers, and needs none to be there yet.
+    """
+    import dask
+
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 EB"}):
+        return client.get_executor(pure=False), client.submit(parcel.arrived, pure=False)
+
+
+def _gather(
+    stage: str, executor: Executor, tasks: Mapping[_Key, Callable[[Any], _Result]], argument: Any
+) -> Generator[tuple[_Key, _Result], None, None]:
+    futures = {executor.submit(task, argument): key for key, task in tasks.items()}
+    try:
+        for done, future in enumerate(as_completed(futures), 1):
+            yield futures[future], future.result()
+            report(stage, done, len(tasks))
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+@contextmanager
+def _thread_pool(n_threads: int) -> Iterator[tuple[Executor, Callable[..., Any]]]:
+    """Only the main thread sees Ctrl-C, so the others stop through their progress callback."""
+    is_over = threading.Event()
+
+    def stop_if_over(stage: str, done: int, total: int) -> None:
+        if is_over.is_set():
+            raise CancelledError
+
+    def alone(task: Callable[[Any], _Result], shared: Any) -> _Result:
+        with threads(1), progress(stop_if_over):
+            return task(shared)
+
+    with ThreadPoolExecutor(n_threads) as pool:
+        try:
+            yield pool, alone
+        finally:
+            is_over.set()

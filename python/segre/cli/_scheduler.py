@@ -1,0 +1,45 @@
+"""The connection behind --scheduler."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+
+import click
+
+from segre import InputError
+from segre._core.shards import Workers
+from segre.cli._job import say
+
+_PATIENCE_SECONDS = 4
+
+
+@contextmanager
+def dask_client(address: str | None) -> Iterator[Workers]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise click.UsageError("--scheduler needs Dask; install segre's extra, [dask]") from None
+    # What matters of its log reaches the user as an error below.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError, TypeError) as error:
+        remedy = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
+        raise InputError(f"no Dask scheduler answers at {address} ({error}); {remedy}") from None
+    with client:
+        if not client.nthreads():  # type: ignore[no-untyped-call]
+            say(f"The scheduler at {address} has no workers yet; waiting for them.")
+        try:
+            yield client
+        except KilledWorker:
+            remedy = "give the workers more memory, and check that they have segre"
+            raise InputError(f"workers at {address} keep dying on one task; {remedy}") from None
+        except ImportError as error:
+            raise InputError(f"a worker at {address} lacks a package ({error}); install segre there") from None
+        except (CancelledError, OSError):
+            remedy = "run again; with --checkpoint, finished work is kept"
+            raise InputError(f"the scheduler at {address} was lost; {remedy}") from None

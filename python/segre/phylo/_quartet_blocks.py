@@ -1,0 +1,92 @@
+"""Scoring quartets in blocks, which workers can share and a checkpoint can keep."""
+
+import itertools
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segre._core.arrays import Floats
+from segre._core.checkpoint import Checkpoint
+from segre._core.runtime import runtime
+from segre._core.shards import Shards
+from segre._native import phylo as native
+from segre.phylo._resampling import Sample
+
+# Quartets of samples: enough to repay laying out the patterns for a block.
+_SMALLEST_BLOCK = 4000
+_MOST_BLOCKS = 128
+Quartets = NDArray[np.uint32]
+
+
+class Voters(NamedTuple):
+    """The rows of each leaf. At most `draws` random quartets of rows vote in a quartet of leaves."""
+
+    members: list[list[int]]
+    draws: int | None = None
+    seed: int = 0
+
+
+class Scored(NamedTuple):
+    """`census` counts the quartets of rows that were scored, had no site, and tied."""
+
+    scores: Floats
+    weights: Floats
+    sites: Floats
+    census: tuple[int, ...]
+
+
+def score(method: tuple[str, int, bool], voters: Voters, quartets: Quartets, sample: Sample) -> Scored:
+    outputs = np.empty((len(quartets), 3)), np.empty((len(quartets), 3)), np.empty(len(quartets))
+    patterns = sample.counts._native()
+    return Scored(*outputs, native.score_quartets(runtime(), patterns, method, voters, quartets, outputs))
+
+
+def score_in_blocks(
+    method: tuple[str, int, bool], voters: Voters, quartets: Quartets, shards: Shards[Sample]
+) -> Scored:
+    tasks = _tasks(method, voters, quartets)
+    done = dict(shards.run("scoring blocks of quartets", tasks, are_small=False))
+    *arrays, censuses = zip(*(done[block] for block in tasks), strict=True)
+    scores, weights, sites = map(np.concatenate, arrays)
+    return Scored(scores, weights, sites, tuple(map(sum, zip(*censuses, strict=True))))
+
+
+class BlockVoting:
+    """Stands in for the search's own scoring. The search asks for the same quartets in every run,
+    so the number of the request and of the block are enough to find the votes again."""
+
+    def __init__(
+        self, method: tuple[str, int, bool], shards: Shards[Sample], checkpoint: Checkpoint | None
+    ) -> None:
+        self._method, self._shards, self._checkpoint = method, shards, checkpoint
+        self._requests = itertools.count()
+
+    def __call__(
+        self, voters: tuple[list[list[int]], int, int], quartets: Quartets
+    ) -> tuple[Floats, tuple[int, ...]]:
+        request, checkpoint = next(self._requests), self._checkpoint
+        rows = quartets.reshape(-1, 4)
+        tasks = {f"votes/{request}/{n}": t for n, t in _tasks(self._method, Voters(*voters), rows).items()}
+        done = {key: kept for key in tasks if checkpoint and (kept := checkpoint.get(key))}
+        left = {key: task for key, task in tasks.items() if key not in done}
+        with closing(self._shards.run("scoring blocks of quartets", left, are_small=False)) as results:
+            for key, (_, weights, _, census) in results:
+                done[key] = {"weights": weights, "census": census}
+                if checkpoint:
+                    checkpoint.put(key, {"weights": weights.tolist(), "census": census})
+        censuses = zip(*(block["census"] for block in done.values()), strict=True)
+        return np.concatenate([done[key]["weights"] for key in tasks]), tuple(map(sum, censuses))
+
+
+def _tasks(
+    method: tuple[str, int, bool], voters: Voters, quartets: Quartets
+) -> dict[int, Callable[[Sample], Scored]]:
+    mean_size = sum(map(len, voters.members)) / len(voters.members)
+    n_votes = len(quartets) * min(mean_size**4, voters.draws or np.inf)
+    n_blocks = max(1, min(int(n_votes // _SMALLEST_BLOCK), _MOST_BLOCKS, len(quartets)))
+    blocks = enumerate(np.array_split(quartets, n_blocks))
+    return {number: partial(score, method, voters, block) for number, block in blocks}

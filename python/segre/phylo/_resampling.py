@@ -1,0 +1,67 @@
+"""Bootstrap replicates as new weights on the same patterns."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segre._core.arguments import as_integer
+from segre._core.errors import InputError
+from segre.phylo.alignment import Alignment
+from segre.phylo.counting import Data, patterns_of_sites
+from segre.phylo.patterns import PatternCounts
+
+Resample: TypeAlias = Literal["sites", "loci"] | int
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The data. If runs of sites are drawn whole, also each site's pattern and its run."""
+
+    counts: PatternCounts
+    site_patterns: NDArray[np.uint32] | None = None
+    site_units: NDArray[np.uint32] | None = None
+
+    def digest(self) -> str:
+        """Changes with the names, the patterns, their order and their counts."""
+        counts = self.counts
+        digest = hashlib.sha256(json.dumps([counts.names, counts.alphabet, counts.n_states]).encode())
+        arrays = [(counts.patterns, counts.patterns.dtype.newbyteorder("<")), (counts.counts, "<f8")]
+        for array, dtype in [*arrays, (self.site_patterns, "<u4"), (self.site_units, "<u4")]:
+            digest.update(b"" if array is None else np.ascontiguousarray(array, dtype).data)
+        return digest.hexdigest()
+
+    def replicate(self, rng: np.random.Generator) -> PatternCounts:
+        counts = self.counts
+        if self.site_patterns is None or self.site_units is None:
+            present = np.flatnonzero(counts.counts)
+            drawn = np.zeros(len(counts.counts))
+            drawn[present] = rng.multinomial(round(counts.n_sites), counts.counts[present] / counts.n_sites)
+            return counts.with_counts(drawn)
+        n_units = int(self.site_units.max()) + 1
+        times = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
+        weights = np.bincount(self.site_patterns, times[self.site_units], len(counts.counts))
+        return counts.with_counts(weights)
+
+
+def as_sample(data: Data, counts: PatternCounts, resample: Resample) -> Sample:
+    """Checked before any search."""
+    if counts.exact or not counts.n_sites or (counts.counts % 1).any():
+        raise InputError("a bootstrap draws whole sites; give an alignment, or whole counts")
+    if isinstance(resample, str) and resample == "sites":
+        return Sample(counts)
+    if isinstance(resample, str) and resample == "loci":
+        if not isinstance(data, Alignment) or data.site_loci is None:
+            sources = "NEXUS charsets, a VCF's contigs or several files"
+            raise InputError(f"the data have no loci to resample; give {sources}, or a block length")
+        # A locus may have lost all of its sites.
+        units, kind = np.unique(data.site_loci, return_inverse=True)[1], "locus"
+    else:
+        length = as_integer(resample, "resample, unless 'sites' or 'loci',", low=1, high=2**62)
+        units, kind = np.arange(round(counts.n_sites)) // length, f"block of {length} sites"
+    if not units.any():
+        raise InputError(f"the data are one {kind}; resample sites, or shorter blocks")
+    return Sample(counts, patterns_of_sites(data, counts), units.astype(np.uint32))
