@@ -60,13 +60,17 @@ class Checkpoint:
             return self.put("run", run)
         ours = json.loads(json.dumps(run))
         if differing := [name for name in ours if ours[name] != stored.get(name)]:
-            other = f"{self._name} is the checkpoint of a run that differs in {', '.join(differing)}"
+            other = (
+                f"{self._name} is the checkpoint of a run that differs in {', '.join(differing)}"
+            )
             raise InputError(f"{other}; repeat that run, {_ANOTHER}")
 
     def get(self, key: str) -> Any:
         """The stored value, or None."""
         with self._errors():
-            row = self._database.execute("SELECT value FROM entries WHERE key = ?", [key]).fetchone()
+            row = self._database.execute(
+                "SELECT value FROM entries WHERE key = ?", [key]
+            ).fetchone()
             return None if row is None else json.loads(zlib.decompress(row[0]))
 
     def put(self, key: str, value: Any) -> None:
@@ -83,6 +87,10 @@ class Checkpoint:
             yield
         except sqlite3.OperationalError as error:
             remedy = "what it holds is safe; free some space, or give a file that can be written"
-            raise InputError(f"{self._name}: cannot keep the checkpoint ({error}); {remedy}") from None
+            raise InputError(
+                f"{self._name}: cannot keep the checkpoint ({error}); {remedy}"
+            ) from None
         except (sqlite3.DatabaseError, zlib.error):
-            raise InputError(f"{self._name} is damaged, or is not a checkpoint; {_ANOTHER}") from None
+            raise InputError(
+                f"{self._name} is damaged, or is not a checkpoint; {_ANOTHER}"
+            ) from None

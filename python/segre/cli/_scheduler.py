@@ -39,7 +39,9 @@ def dask_client(address: str | None) -> Iterator[Workers]:
             remedy = "give the workers more memory, and check that they have segre"
             raise InputError(f"workers at {address} keep dying on one task; {remedy}") from None
         except ImportError as error:
-            raise InputError(f"a worker at {address} lacks a package ({error}); install segre there") from None
+            raise InputError(
+                f"a worker at {address} lacks a package ({error}); install segre there"
+            ) from None
         except (CancelledError, OSError):
             remedy = "run again; with --checkpoint, finished work is kept"
             raise InputError(f"the scheduler at {address} was lost; {remedy}") from None

@@ -33,7 +33,9 @@ def summary(result: TreeResult, data: Alignment, of_species: bool, seconds: floa
 
 def bootstrap_summary(result: TreeResult, resample: int | str) -> list[str]:
     unit = resample if isinstance(resample, str) else f"blocks of {counted(resample, 'site')}"
-    line = f"Support: the share of {counted(len(result.replicates), 'bootstrap replicate')} of {unit}"
+    line = (
+        f"Support: the share of {counted(len(result.replicates), 'bootstrap replicate')} of {unit}"
+    )
     return [line] if result.replicates else []
 
 

@@ -8,15 +8,15 @@ from typing import Literal
 import click
 
 from segre import plot
+from segre._core.files import check_writable
 from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import output, refuse_overwriting
+from segre.cli._scheduler import dask_client
 from segre.cli._tree_report import report
 from segre.cli._tree_summary import bootstrap_summary, drawing, summary
-from segre._core.files import check_writable
-from segre.cli._scheduler import dask_client
-from segre.phylo._resampling import Resample
 from segre.phylo import Tree, infer_tree, read_tree, write_trees
+from segre.phylo._resampling import Resample
 from segre.phylo.inference import METHODS_TAKING, TREE_METHODS
 
 _TREES = {"start", "fixed"}
@@ -152,7 +152,9 @@ def tree(
     given |= {"n_classes": n_classes, "quartets": None if quartets == "auto" else quartets}
     _check_together(method, [name for name, value in given.items() if value is not None])
     if not bootstrap and (replicates or resample != "sites"):
-        raise click.UsageError(f"--{'replicates' if replicates else 'resample'} needs --bootstrap N")
+        raise click.UsageError(
+            f"--{'replicates' if replicates else 'resample'} needs --bootstrap N"
+        )
     outputs = [destination, report_path, replicates, picture, checkpoint]
     refuse_overwriting([*source.paths, species, start, fixed], outputs)
     started = time.perf_counter()

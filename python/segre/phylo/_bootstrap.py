@@ -37,7 +37,9 @@ def replicate_trees(
             trees[key] = tree
             if checkpoint:
                 arrays = {"parents": tree.parents, "lengths": tree.lengths}
-                checkpoint.put(key, {"names": tree.names} | {k: a.tolist() for k, a in arrays.items()})
+                checkpoint.put(
+                    key, {"names": tree.names} | {k: a.tolist() for k, a in arrays.items()}
+                )
     return tuple(trees[key] for key in keys)
 
 

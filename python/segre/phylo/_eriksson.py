@@ -9,7 +9,7 @@ from segre._core.runtime import runtime
 from segre.graphs import Tree
 from segre.phylo._outgroups import rooted
 from segre.phylo.patterns import PatternCounts
-from segre.phylo.splits import split_scorer, warn_of_gaps
+from segre.phylo.splits import split_scorer
 
 Cluster: TypeAlias = frozenset[int]
 

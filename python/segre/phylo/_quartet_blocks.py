@@ -39,10 +39,14 @@ class Scored(NamedTuple):
     census: tuple[int, ...]
 
 
-def score(method: tuple[str, int, bool], voters: Voters, quartets: Quartets, sample: Sample) -> Scored:
+def score(
+    method: tuple[str, int, bool], voters: Voters, quartets: Quartets, sample: Sample
+) -> Scored:
     outputs = np.empty((len(quartets), 3)), np.empty((len(quartets), 3)), np.empty(len(quartets))
     patterns = sample.counts._native()
-    return Scored(*outputs, native.score_quartets(runtime(), patterns, method, voters, quartets, outputs))
+    return Scored(
+        *outputs, native.score_quartets(runtime(), patterns, method, voters, quartets, outputs)
+    )
 
 
 def score_in_blocks(
@@ -70,10 +74,15 @@ class BlockVoting:
     ) -> tuple[Floats, tuple[int, ...]]:
         request, checkpoint = next(self._requests), self._checkpoint
         rows = quartets.reshape(-1, 4)
-        tasks = {f"votes/{request}/{n}": t for n, t in _tasks(self._method, Voters(*voters), rows).items()}
+        tasks = {
+            f"votes/{request}/{n}": t
+            for n, t in _tasks(self._method, Voters(*voters), rows).items()
+        }
         done = {key: kept for key in tasks if checkpoint and (kept := checkpoint.get(key))}
         left = {key: task for key, task in tasks.items() if key not in done}
-        with closing(self._shards.run("scoring blocks of quartets", left, are_small=False)) as results:
+        with closing(
+            self._shards.run("scoring blocks of quartets", left, are_small=False)
+        ) as results:
             for key, (_, weights, _, census) in results:
                 done[key] = {"weights": weights, "census": census}
                 if checkpoint:

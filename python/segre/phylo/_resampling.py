@@ -28,10 +28,17 @@ class Sample:
     def digest(self) -> str:
         """Changes with the names, the patterns, their order and their counts."""
         counts = self.counts
-        digest = hashlib.sha256(json.dumps([counts.names, counts.alphabet, counts.n_states]).encode())
-        arrays = [(counts.patterns, counts.patterns.dtype.newbyteorder("<")), (counts.counts, "<f8")]
-        for array, dtype in [*arrays, (self.site_patterns, "<u4"), (self.site_units, "<u4")]:
-            digest.update(b"" if array is None else np.ascontiguousarray(array, dtype).data)
+        digest = hashlib.sha256(
+            json.dumps([counts.names, counts.alphabet, counts.n_states]).encode()
+        )
+        for array in (
+            counts.patterns,
+            counts.counts.astype(float),
+            self.site_patterns,
+            self.site_units,
+        ):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
         return digest.hexdigest()
 
     def replicate(self, rng: np.random.Generator) -> PatternCounts:
@@ -39,7 +46,9 @@ class Sample:
         if self.site_patterns is None or self.site_units is None:
             present = np.flatnonzero(counts.counts)
             drawn = np.zeros(len(counts.counts))
-            drawn[present] = rng.multinomial(round(counts.n_sites), counts.counts[present] / counts.n_sites)
+            drawn[present] = rng.multinomial(
+                round(counts.n_sites), counts.counts[present] / counts.n_sites
+            )
             return counts.with_counts(drawn)
         n_units = int(self.site_units.max()) + 1
         times = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
@@ -56,7 +65,9 @@ def as_sample(data: Data, counts: PatternCounts, resample: Resample) -> Sample:
     if isinstance(resample, str) and resample == "loci":
         if not isinstance(data, Alignment) or data.site_loci is None:
             sources = "NEXUS charsets, a VCF's contigs or several files"
-            raise InputError(f"the data have no loci to resample; give {sources}, or a block length")
+            raise InputError(
+                f"the data have no loci to resample; give {sources}, or a block length"
+            )
         # A locus may have lost all of its sites.
         units, kind = np.unique(data.site_loci, return_inverse=True)[1], "locus"
     else:

@@ -79,13 +79,18 @@ class MarkovSearch(Search):
 
     def settings(self) -> dict[str, Any]:
         shape = self.given and [self.given.parents.tolist(), self.given.names]
-        return {"start": None if self.is_fixed else shape, "fixed": shape if self.is_fixed else None}
+        return {
+            "start": None if self.is_fixed else shape,
+            "fixed": shape if self.is_fixed else None,
+        }
 
     def for_replicates(self, result: TreeResult) -> Search:
         """A given tree would bias them. Nor can they choose their own shrinkage: copies of one
         site would fall in both halves, and reward overfitting."""
         assert result.fit is not None
-        return MarkovSearch(strengths=(result.fit.composition_strength, result.fit.exchange_strength))
+        return MarkovSearch(
+            strengths=(result.fit.composition_strength, result.fit.exchange_strength)
+        )
 
 
 class _Journal:

@@ -52,7 +52,7 @@ def patterns_of_sites(data: Data, counts: PatternCounts) -> NDArray[np.uint32]:
     if isinstance(data, Alignment):
         return data.site_patterns
     if isinstance(data, PatternCounts):
-        raise InputError("PatternCounts have no order of sites; give the Alignment or the array")
+        raise InputError("data is PatternCounts, whose sites have no order; give the alignment")
     return indexed_columns(np.asarray(data, counts.patterns.dtype))[2]
 
 

@@ -2,19 +2,19 @@
 
 import os
 import warnings
+from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from segre._core.arguments import RandomState, as_integer, draw_seed
-from segre._core.errors import InputError
 from segre._core.checkpoint import Checkpoint
+from segre._core.errors import InputError
 from segre._core.shards import Shards, Workers
 from segre.graphs import Tree, with_support
 from segre.phylo._bootstrap import replicate_trees, require_room
-from segre.phylo._resampling import Resample, Sample, as_sample
 from segre.phylo._outgroups import outgroup_tips
+from segre.phylo._resampling import Resample, Sample, as_sample
 from segre.phylo._rows import has_constant_sites
 from segre.phylo._searches import (
     ErikssonSearch,
@@ -135,11 +135,15 @@ def infer_tree(
         if kept:
             seed = (kept.get("run") or {}).get("seed", seed) if rng is None else seed
             run = {"data": sample.digest(), "method": chosen, "outgroup": rooting, "seed": seed}
-            kept.claim(run | search.settings() | {"bootstrap": n_replicates, "resample": str(resample)})
+            kept.claim(
+                run | search.settings() | {"bootstrap": n_replicates, "resample": str(resample)}
+            )
         venue = Venue(Shards(sample, executor), kept)
         result = search.run(counts, rooting, seed, venue)
         if result.fit and not result.fit.converged:
-            warnings.warn("the search stopped at its last round; start again from its tree", stacklevel=2)
+            warnings.warn(
+                "the search stopped at its last round; start again from its tree", stacklevel=2
+            )
         if not n_replicates:
             return result
         again = search.for_replicates(result)

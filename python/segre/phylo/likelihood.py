@@ -1,6 +1,5 @@
 """The search under a mixture of general Markov classes, and what it fits."""
 
-import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -124,7 +123,10 @@ class MarkovFit(FrozenArrays):
 
 
 def markov_tree(
-    rows: Rows, given: Tree | None, is_fixed: bool, settings: tuple[int, tuple[float, float] | None, object]
+    rows: Rows,
+    given: Tree | None,
+    is_fixed: bool,
+    settings: tuple[int, tuple[float, float] | None, object],
 ) -> tuple[Tree, MarkovFit]:
     """`settings` are the seed, the strengths if they are known, and a journal if there is one."""
     counts = rows.counts

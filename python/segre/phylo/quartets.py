@@ -12,7 +12,7 @@ from segre._core.arguments import as_integer
 from segre._core.arrays import Floats, Indices, as_integers
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
-from segre._core.runtime import require_memory, runtime
+from segre._core.runtime import require_memory
 from segre._core.shards import Shards, Workers
 from segre._native import phylo as native
 from segre.phylo._quartet_blocks import Voters, score, score_in_blocks

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats, Indices, allocate
@@ -14,9 +13,7 @@ from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
 from segre._native import phylo as native
-from segre.phylo._columns import indexed_columns
 from segre.phylo._taxa import Taxa, TaxonIndex
-from segre.phylo.alignment import Alignment
 from segre.phylo.counting import Data, count_patterns, patterns_of_sites
 from segre.phylo.patterns import PatternCounts
 

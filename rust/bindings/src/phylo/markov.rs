@@ -126,7 +126,8 @@ fn markov_tree<'py>(
             is_filler: is_filler.clone(),
             is_fixed,
         });
-        let settings = Settings { given, seed, strengths, bookmark: bookmark.as_deref(), keeper: &keeper };
+        let settings =
+            Settings { given, seed, strengths, bookmark: bookmark.as_deref(), keeper: &keeper };
         likelihood::markov_tree(ctx, patterns, settings)
     });
     let found = callbacks.finish(found)?;

@@ -52,7 +52,8 @@ fn score_quartets(
 ) -> PyResult<(u64, u64, u64)> {
     let (patterns, method) = (patterns.view()?, method.method()?);
     let (members, draws, seed) = voters;
-    let species = Species::new(members).map_err(to_python)?.sampled(draws.unwrap_or(usize::MAX), seed);
+    let species =
+        Species::new(members).map_err(to_python)?.sampled(draws.unwrap_or(usize::MAX), seed);
     let quartets = slice(&quartets)?.as_chunks().0;
     let scores = slice_mut(&mut outputs.0)?.as_chunks_mut().0;
     let weights = slice_mut(&mut outputs.1)?.as_chunks_mut().0;

@@ -88,7 +88,8 @@ fn ask_for_votes(
     let (draws, seed) = species.sampling();
     let quartets = PyArray1::from_slice(voting.py(), quartets.as_flattened());
     let answer = voting.call1(((species.members(), draws, seed), quartets))?;
-    let (weights, (n_scored, n_without_sites, n_tied)): (PyReadonlyArray2<f64>, _) = answer.extract()?;
+    let (weights, (n_scored, n_without_sites, n_tied)): (PyReadonlyArray2<f64>, _) =
+        answer.extract()?;
     Ok((slice(&weights)?.as_chunks().0.to_vec(), Census { n_scored, n_without_sites, n_tied }))
 }
 

@@ -129,8 +129,11 @@ fn search_from(ctx: &Context, data: Patterns, bookmark: Option<&str>) -> (String
         kept.borrow_mut().push(write());
         Ok(())
     };
-    let found =
-        markov_tree(ctx, data, Settings { given: None, seed: 3, strengths: None, bookmark, keeper: &keeper });
+    let found = markov_tree(
+        ctx,
+        data,
+        Settings { given: None, seed: 3, strengths: None, bookmark, keeper: &keeper },
+    );
     let Outcome { tree, lengths, contests, log_likelihood, .. } = found.unwrap();
     (format!("{tree:?} {lengths:?} {contests:?} {log_likelihood:?}"), kept.into_inner())
 }
@@ -157,7 +160,8 @@ fn regrafts_lead_from_a_random_tree_to_the_true_one() {
     let data = Patterns::new(&codes, 25, &weights, Alphabet::Dna).unwrap();
     let tree = Wiring::new(&Topology::random(25, &mut stream(9, 0)));
     let given = Some(Given { is_filler: vec![false; tree.n_edges()], tree, is_fixed: false });
-    let settings = Settings { given, seed: 0, strengths: None, bookmark: None, keeper: &|_| Ok(()) };
+    let settings =
+        Settings { given, seed: 0, strengths: None, bookmark: None, keeper: &|_| Ok(()) };
     let found = markov_tree(&Context::new(2), data, settings).unwrap();
     assert_eq!(found.tree.topology().splits(), truth.topology().splits());
 }

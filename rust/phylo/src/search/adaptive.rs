@@ -8,7 +8,7 @@ use segre_runtime::{Context, Result, Stream, stream};
 use segre_tree::{Preorder, Topology};
 
 use super::start::distance_tree;
-use super::{Choice, Outcome, Delegate, Voting};
+use super::{Choice, Delegate, Outcome, Voting};
 use crate::assembly::{Vote, assemble, climb, edge_votes};
 use crate::patterns::Patterns;
 use crate::quartets::{Census, Method, PANEL, Quartet, Species};

@@ -39,7 +39,11 @@ impl<'a> Voting<'a> {
         match self {
             Self::Here(scorer) => {
                 let scores = species.score(ctx, scorer, quartets, census)?;
-                Ok(quartets.iter().zip(scores.iter().map(|score| score.weights)).map(vote).collect())
+                Ok(quartets
+                    .iter()
+                    .zip(scores.iter().map(|score| score.weights))
+                    .map(vote)
+                    .collect())
             }
             Self::Elsewhere(delegate) => {
                 let (weights, more) = delegate(species, quartets)?;
