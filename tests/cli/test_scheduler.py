@@ -45,6 +45,7 @@ def test_the_data_reach_each_worker_once_and_a_killed_one_changes_nothing(
     words = ["tree", primates, "--method", "saq", "--bootstrap", 24, "--json", "-"]
     local = segre_command(*words, "--replicates", "local.nwk")
     remote = segre_command(*words, "--replicates", "remote.nwk", "--scheduler", cluster.address)
+    assert remote.exit_code == 0, remote.stderr
     assert json.loads(remote.stdout) == json.loads(local.stdout)
     assert read_trees("remote.nwk") == read_trees("local.nwk")
     assert len(read_trees("local.nwk")) == 24

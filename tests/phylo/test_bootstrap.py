@@ -1,4 +1,5 @@
 import multiprocessing
+import pickle
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -15,6 +16,7 @@ from segre.phylo import (
     infer_tree,
     join_alignments,
     quartet_scores,
+    robinson_foulds,
 )
 from segre.phylo._resampling import as_sample
 from segre.phylo.inference import TREE_METHODS
@@ -58,7 +60,6 @@ def test_a_replicate_draws_whole_units_equally_often(resample):
 def test_conflict_between_loci_shows_only_when_loci_are_drawn(evolve):
     states = evolve(4, 3000, change=0.1)[1]
     data = np.hstack([states, states, states[[0, 2, 1, 3]], states[[0, 2, 1, 3]], states])
-    data[:, -3000:] = states
     by_sites, by_blocks = (
         infer_tree(data, method="paralinear", bootstrap=60, resample=unit, rng=0).tree
         for unit in ("sites", 3000)
@@ -142,3 +143,20 @@ def test_what_cannot_be_resampled_or_kept_is_refused(evolve):
         infer_tree(PatternCounts.from_tensor(np.ones((4,) * 4)), bootstrap=2)
     with pytest.raises(TooLargeError, match="ask for fewer"):
         infer_tree(evolve(4, 50)[1], bootstrap=10**12)
+
+
+def test_objects_unpickled_from_odd_addresses_work(evolve):
+    def sent(thing):
+        buffers = []
+        head = pickle.dumps(thing, protocol=5, buffer_callback=buffers.append)
+        return pickle.loads(head, buffers=[memoryview(b"x" + b.raw())[1:] for b in buffers])
+
+    data = as_alignment(evolve(5, 100)[1])
+    counts, result = (
+        count_patterns(data).with_counts(count_patterns(data).counts),
+        infer_tree(data, rng=0),
+    )
+    assert infer_tree(sent(counts), rng=0) == result
+    assert robinson_foulds(sent(result.tree), result.tree) == 0
+    assert sent(result).model.log_likelihood(data) == sent(result.model).log_likelihood(sent(data))
+    assert sent(data).site_patterns.flags.aligned

@@ -128,14 +128,14 @@ def test_a_kill_and_a_full_disk_lose_nothing(primates, tmp_path):
     tree.write_text("precious")
 
     def fill_the_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
     full = subprocess.run(command, capture_output=True, text=True, preexec_fn=fill_the_disk)
     assert (full.returncode, full.stderr.count("\n")) == (1, 1)
     assert "cannot keep the checkpoint" in full.stderr
     assert 3 < len(keys(path)) < 150
     with subprocess.Popen(command) as child:
-        while child.poll() is None and path.stat().st_size < 30_000:
+        while child.poll() is None and path.stat().st_size < 38_000:
             pass
         child.kill()
     assert tree.read_text() == "precious"

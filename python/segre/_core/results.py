@@ -16,5 +16,10 @@ class FrozenArrays:
                 frozen(value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({name: _aligned(value) for name, value in state.items()})
         FrozenArrays.__post_init__(self)
+
+
+def _aligned(value: Any) -> Any:
+    """An array that came over a network may start at any byte, and the kernels refuse that."""
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value

@@ -90,7 +90,7 @@ def _on_dask(client: Any, parcel: _Parcel) -> tuple[Executor, Any]:
     """
     import dask
 
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 EB"}):
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
         return client.get_executor(pure=False), client.submit(parcel.arrived, pure=False)
 
 

@@ -24,7 +24,8 @@ def dask_client(address: str | None) -> Iterator[Workers]:
     except ImportError:
         raise click.UsageError("--scheduler needs Dask; install segre's extra, [dask]") from None
     # What matters of its log reaches the user as an error below.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError) as error:

@@ -43,7 +43,7 @@ def score(
     method: tuple[str, int, bool], voters: Voters, quartets: Quartets, sample: Sample
 ) -> Scored:
     outputs = np.empty((len(quartets), 3)), np.empty((len(quartets), 3)), np.empty(len(quartets))
-    patterns = sample.counts._native()
+    patterns, quartets = sample.counts._native(), np.require(quartets, requirements="A")
     return Scored(
         *outputs, native.score_quartets(runtime(), patterns, method, voters, quartets, outputs)
     )

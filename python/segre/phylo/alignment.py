@@ -113,7 +113,7 @@ class Alignment(FrozenArrays):
 
     @property
     def site_patterns(self) -> NDArray[np.uint32]:
-        return frozen(self._indexed()[1])
+        return frozen(np.require(self._indexed()[1], requirements="A"))
 
     @property
     def _counts(self) -> PatternCounts:
