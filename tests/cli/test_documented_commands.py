@@ -1,26 +1,28 @@
 import doctest
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = re.findall(
-    r"^\$ segre (.*)\n((?:[^$`].*\n)*)",
-    "".join(page.read_text(encoding="utf-8") for page in PAGES),
-    re.MULTILINE,
-)
+EXAMPLES = {
+    page.name: found
+    for page in PAGES
+    if (found := re.findall(r"^\$ segre (.*)\n((?:[^$`].*\n)*)", page.read_text("utf-8"), re.M))
+}
 
 
-@pytest.mark.parametrize(("words", "printed"), EXAMPLES, ids=[words for words, _ in EXAMPLES])
-def test_a_command_in_the_docs_prints_what_they_show(words, printed, segre_command, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    run = segre_command(*shlex.split(words))
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_the_commands_of_a_page_print_what_it_shows(page, segre_command):
+    shutil.copytree(ROOT / "examples", "examples")
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    assert run.exit_code == 0
-    assert doctest.OutputChecker().check_output(printed, run.stdout, flags), run.stdout[:500]
+    for words, printed in EXAMPLES[page]:
+        run = segre_command(*shlex.split(words))
+        assert run.exit_code == 0, run.stderr
+        assert doctest.OutputChecker().check_output(printed, run.stdout, flags), run.stdout[:500]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -133,6 +133,9 @@ def test_bad_data_get_one_line_and_harm_no_file(content, words, mentions, segre_
         ["--quartets", "some"],
         ["--threads", "0"],
         ["--method", "guess"],
+        ["--resample", "loci"],
+        ["--bootstrap", "2", "--resample", "genes"],
+        ["--checkpoint", "in.fa"],
         ["--method", "markov", "--species", "map.txt"],
         ["--method", "paralinear", "--start", "t.nwk"],
         ["--start", "t.nwk", "--fixed", "t.nwk"],
@@ -184,3 +187,10 @@ def test_names_come_out_as_utf8_whatever_the_locale(tmp_path):
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
     assert "猫" in Tree.from_newick(run.stdout.decode()).leaves
+
+
+def test_a_vcf_gets_quartets_by_default_and_a_warning_with_likelihood(segre_command, primates):
+    snps = primates.with_name("snps.vcf.gz")
+    default, chosen = segre_command("tree", snps), segre_command("tree", snps, "--method", "markov")
+    assert "svdquartets at rank 10" in default.stderr
+    assert ["variable sites alone" in run.stderr for run in (default, chosen)] == [False, True]

@@ -149,7 +149,7 @@ def test_a_result_survives_pickling(evolve):
     assert_model_agrees(copy, states)
 
 
-@pytest.mark.filterwarnings("ignore:no site is constant")
+@pytest.mark.filterwarnings("ignore:the data seem to hold variable sites alone")
 @LARGE_TREE_METHODS
 @given(state_arrays())
 def test_any_data_give_a_tree_or_name_the_cause(method, states):
@@ -164,7 +164,7 @@ def test_any_data_give_a_tree_or_name_the_cause(method, states):
         assert_model_agrees(result, states)
 
 
-@pytest.mark.filterwarnings("ignore:no site is constant")
+@pytest.mark.filterwarnings("ignore:the data seem to hold variable sites alone")
 @LARGE_TREE_METHODS
 @pytest.mark.parametrize("n_taxa", [8, 110])
 @pytest.mark.parametrize("fault", ["saturated", "no overlap", "absent base"])
@@ -209,7 +209,7 @@ def test_three_taxa_need_the_method_to_be_named(evolve):
 
 def test_variable_sites_alone_get_a_warning(evolve):
     states = evolve(6, 1000)[1]
-    with pytest.warns(UserWarning, match="no site is constant"):
+    with pytest.warns(UserWarning, match="the data seem to hold variable sites alone"):
         infer_tree(states[:, np.ptp(states, axis=0) > 0])
 
 

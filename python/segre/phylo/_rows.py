@@ -11,7 +11,6 @@ _MISSING = -1
 _FEWEST_ROWS = 3
 # Exact probabilities stand for this many sites, so that thresholds on counts never bind.
 _EXACT_SITES = 1e6
-_ENOUGH_TO_JUDGE = 100
 
 
 class TooFewRowsError(InputError):
@@ -69,17 +68,3 @@ def distinct_rows(counts: PatternCounts) -> Rows:
         tuple(names[taxon] for taxon in empty),
         identical,
     )
-
-
-def has_constant_sites(counts: PatternCounts) -> bool:
-    """Whether some site shows no sign of change, or the sites are too few to expect one.
-
-    Among many taxa every site of a gene may vary; but sites chosen for varying are mostly SNPs.
-    """
-    codes, weights = counts.patterns, counts.counts
-    if counts.exact or counts.n_sites < _ENOUGH_TO_JUDGE:
-        return True
-    n_seen = sum((codes == state).any(axis=0) for state in range(counts.n_states))
-    is_ambiguous = codes.max(axis=0) >= counts.n_states
-    is_constant = (n_seen == 1) & ~is_ambiguous
-    return bool(weights[is_constant].any() or weights[n_seen > 2].sum() > counts.n_sites / 2)

@@ -15,7 +15,7 @@ from segre.graphs import Tree, with_support
 from segre.phylo._bootstrap import replicate_trees, require_room
 from segre.phylo._outgroups import outgroup_tips
 from segre.phylo._resampling import Resample, Sample, as_sample
-from segre.phylo._rows import has_constant_sites
+from segre.phylo._ascertainment import warn_of_variable_sites_alone
 from segre.phylo._searches import (
     ErikssonSearch,
     MarkovSearch,
@@ -125,8 +125,8 @@ def infer_tree(
             remedy = "give at least four, or ask for method 'markov' to get its branch lengths"
             raise InputError(f"the data have 3 taxa, which fit only one tree; {remedy}")
     rooting = outgroup_tips(outgroup, leaves, species or {})
-    if chosen in ("markov", "paralinear") and not has_constant_sites(counts):
-        warnings.warn(_VARIABLE_SITES_ALONE, stacklevel=2)
+    if chosen in ("markov", "paralinear"):
+        warn_of_variable_sites_alone(data, counts)
     n_replicates = as_integer(bootstrap, "bootstrap", low=0)
     require_room(n_replicates, len(leaves))
     sample = as_sample(data, counts, resample) if n_replicates else Sample(counts)
@@ -149,12 +149,6 @@ def infer_tree(
         again = search.for_replicates(result)
         trees = replicate_trees(again, n_replicates, seed, counts.patterns.size, venue)
     return replace(result, tree=with_support(result.tree, trees), replicates=trees)
-
-
-_VARIABLE_SITES_ALONE = (
-    "no site is constant; if only variable sites were kept, this method's branch lengths are too "
-    "long and its tree may be biased: include the constant sites, or use 'svdquartets'"
-)
 
 
 def _default_method(data: Data, settings: Mapping[str, object]) -> str:
