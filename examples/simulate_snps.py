@@ -26,7 +26,9 @@ def main() -> None:
     )
     for locus, gene in enumerate(genes, 1):
         mutated = msprime.sim_mutations(gene, rate=2e-8, random_seed=locus)
-        text = mutated.as_vcf(contig_id=f"locus{locus}", position_transform=lambda at: [1 + int(x) for x in at])
+        text = mutated.as_vcf(
+            contig_id=f"locus{locus}", position_transform=lambda at: [1 + int(x) for x in at]
+        )
         lines += [line for line in text.splitlines() if not line.startswith("#")]
     folder = Path(__file__).parent
     (folder / "snps.vcf.gz").write_bytes(gzip.compress("\n".join([*lines, ""]).encode(), mtime=0))

@@ -12,10 +12,10 @@ from segre._core.checkpoint import Checkpoint
 from segre._core.errors import InputError
 from segre._core.shards import Shards, Workers
 from segre.graphs import Tree, with_support
+from segre.phylo._ascertainment import warn_of_variable_sites_alone
 from segre.phylo._bootstrap import replicate_trees, require_room
 from segre.phylo._outgroups import outgroup_tips
 from segre.phylo._resampling import Resample, Sample, as_sample
-from segre.phylo._ascertainment import warn_of_variable_sites_alone
 from segre.phylo._searches import (
     ErikssonSearch,
     MarkovSearch,

@@ -10,7 +10,7 @@ use crate::quartets::{Census, Method, Quartet, Scorer, Species};
 pub type Delegate<'a> = &'a dyn Fn(&Species, &[Quartet]) -> Result<(Vec<[f64; 3]>, Census)>;
 
 pub(super) enum Voting<'a> {
-    Here(Scorer<'a>),
+    Here(Box<Scorer<'a>>),
     Elsewhere(Delegate<'a>),
 }
 
@@ -24,7 +24,9 @@ impl<'a> Voting<'a> {
     ) -> Result<Self> {
         Ok(match delegate {
             Some(delegate) => Self::Elsewhere(delegate),
-            None => Self::Here(Scorer::new(ctx, patterns, method, &species.members().concat())?),
+            None => {
+                Self::Here(Scorer::new(ctx, patterns, method, &species.members().concat())?.into())
+            }
         })
     }
 
