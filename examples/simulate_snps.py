@@ -5,7 +5,10 @@ from pathlib import Path
 
 import msprime
 
-TREE = "((((alba:1,borealis:1):0.6,(costera:1.4,dunensis:1.4):0.2):1,(edulis:2,ferox:2):0.6):1,grisea:3.6);"
+TREE = (
+    "((((alba:1,borealis:1):0.6,(costera:1.4,dunensis:1.4):0.2):1,"
+    "(edulis:2,ferox:2):0.6):1,grisea:3.6);"
+)
 SIZE, N_LOCI, SAMPLES_PER_SPECIES = 50_000, 400, 2
 
 

@@ -105,7 +105,7 @@ def test_a_foreign_or_damaged_file_is_refused_and_left_alone(evolve, tmp_path, f
 
 @pytest.mark.parametrize("method", ["markov", "svdquartets"])
 def test_a_checkpoint_of_version_1_is_resumed(primates, tmp_path, method):
-    """Each was stopped midway; the first one's search and the second one's replicates are partial."""
+    """The first was stopped within its search, and the second among its replicates."""
     path = Path(shutil.copy(STORED / f"checkpoint_v1_{method}.sqlite", tmp_path))
     held, totals = keys(path), {}
     data, call = read_alignment(primates), {"method": method, "bootstrap": 3, "rng": 0}

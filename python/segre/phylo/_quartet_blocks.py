@@ -23,7 +23,7 @@ Quartets = NDArray[np.uint32]
 
 
 class Voters(NamedTuple):
-    """The rows of each leaf. At most `draws` random quartets of rows vote in a quartet of leaves."""
+    """The rows of each leaf. At most `draws` quartets of rows vote in a quartet of leaves."""
 
     members: list[list[int]]
     draws: int | None = None
