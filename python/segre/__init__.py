@@ -9,11 +9,21 @@ from segre._core.runtime import progress, threads
 from segre._native import __version__
 
 if TYPE_CHECKING:
-    from segre import compat, discrete, graphs, phylo, plot, tensor, testing  # noqa: F401
+    from segre import compat, discrete, graphs, ica, moments, phylo, plot, tensor, testing  # noqa: F401
 
 __all__ = ["InputError", "TooLargeError", "__version__", "progress", "threads"]
 
-_SUBPACKAGES = ("compat", "discrete", "graphs", "phylo", "plot", "tensor", "testing")
+_SUBPACKAGES = (
+    "compat",
+    "discrete",
+    "graphs",
+    "ica",
+    "moments",
+    "phylo",
+    "plot",
+    "tensor",
+    "testing",
+)
 
 
 def __getattr__(name: str) -> ModuleType:

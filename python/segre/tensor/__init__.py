@@ -1,4 +1,4 @@
-"""Dense tensors: flattenings, marginals, products and distances to low rank.
+"""Tensors: flattenings, marginals, products, distances to low rank, and packed symmetric ones.
 
 A tensor has one axis per variable. Any real array-like is accepted, in any layout. Every array
 that comes back is new, C-ordered and float64.
@@ -9,8 +9,10 @@ from segre.tensor._flattening import flatten, unflatten
 from segre.tensor._multilinear import multilinear
 from segre.tensor._products import hadamard, outer
 from segre.tensor._rank import is_rank_one, rank_distance
+from segre.tensor._symmetric import SymmetricTensor
 
 __all__ = [
+    "SymmetricTensor",
     "condition",
     "flatten",
     "hadamard",

@@ -21,12 +21,18 @@ def strided(array: NDArray[Any], name: str) -> tuple[Floats, int, Sequence[int],
         # Converting in memory order leaves the reordering to the kernel.
         order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
         array = as_floats(array.transpose(order), name).transpose(np.argsort(order))
-    shape, strides = array.shape, [stride // 8 for stride in array.strides]
+    return span(array)
+
+
+def span(array: NDArray[Any]) -> tuple[NDArray[Any], int, Sequence[int], Sequence[int]]:
+    """As `strided`, for an aligned array that keeps its own type."""
+    shape, strides = array.shape, [stride // array.itemsize for stride in array.strides]
     if array.flags.forc:
         return array.ravel(order="K"), 0, shape, strides
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     ascending = array[tuple(slice(None, None, -1 if reach < 0 else 1) for reach in reaches)]
-    memory = as_strided(ascending, (1 + sum(map(abs, reaches)),), (8,), writeable=False)
+    length = 1 + sum(map(abs, reaches))
+    memory = as_strided(ascending, (length,), (array.itemsize,), writeable=False)
     return memory, -sum(reach for reach in reaches if reach < 0), shape, strides
 
 

@@ -1,9 +1,11 @@
-//! `segre._native`: one private submodule for each crate. Arrays cross as flat C-ordered buffers.
+//! `segre._native`: private submodules that follow the crates. Arrays cross as flat C-ordered buffers.
 
 mod arrays;
 mod formats;
+mod moments;
 mod phylo;
 mod runtime;
+mod symmetric;
 mod tensor;
 mod tree;
 
@@ -18,9 +20,11 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let submodules: &[(&str, Register)] = &[
         ("runtime", runtime::register),
         ("tensor", tensor::register),
+        ("symmetric", symmetric::register),
         ("tree", tree::register),
         ("phylo", phylo::register),
         ("formats", formats::register),
+        ("moments", moments::register),
     ];
     let imported = module.py().import("sys")?.getattr("modules")?;
     for (name, register) in submodules {

@@ -1,4 +1,4 @@
-//! Dense tensor kernels, and the spectra of small or sparse matrices.
+//! Dense and symmetric tensor kernels, and the spectra of small or sparse matrices.
 
 mod marginal;
 mod mode_products;
@@ -8,6 +8,7 @@ mod runs;
 pub mod sparse;
 pub mod spectrum;
 mod sum_axis;
+pub mod symmetric;
 mod target;
 #[cfg(test)]
 mod test_views;

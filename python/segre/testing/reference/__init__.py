@@ -1,5 +1,23 @@
 """Slow, obvious versions of segre's kernels, written straight from the definitions."""
 
-from segre.testing.reference import distances, markov, quartet_methods, quartets, splits, tensor
+from segre.testing.reference import (
+    distances,
+    ica,
+    markov,
+    moments,
+    quartet_methods,
+    quartets,
+    splits,
+    tensor,
+)
 
-__all__ = ["distances", "markov", "quartet_methods", "quartets", "splits", "tensor"]
+__all__ = [
+    "distances",
+    "ica",
+    "markov",
+    "moments",
+    "quartet_methods",
+    "quartets",
+    "splits",
+    "tensor",
+]

@@ -1,6 +1,7 @@
 """Hypothesis strategies for the objects of algebraic statistics."""
 
 from segre.testing.strategies.markov import markov_models, stochastic_matrices
+from segre.testing.strategies.moments import samples, symmetric_tensors
 from segre.testing.strategies.sequences import alignments, state_arrays
 from segre.testing.strategies.tensors import (
     axis_lists,
@@ -17,8 +18,10 @@ __all__ = [
     "distributions",
     "layouts",
     "markov_models",
+    "samples",
     "state_arrays",
     "stochastic_matrices",
+    "symmetric_tensors",
     "tensor_shapes",
     "tensors",
     "trees",

@@ -1,0 +1,19 @@
+from typing import TypeAlias
+
+from segre._core.arrays import Floats, Indices
+from segre._native.runtime import Runtime
+
+__all__ = ["contract", "indices", "multiplicities", "pack", "transform", "unpack"]
+
+_Shape: TypeAlias = tuple[int, int]
+
+def contract(
+    runtime: Runtime, shape: _Shape, packed: Floats, vector: Floats, out: Floats
+) -> None: ...
+def indices(runtime: Runtime, shape: _Shape, out: Indices) -> None: ...
+def multiplicities(runtime: Runtime, shape: _Shape, out: Floats) -> None: ...
+def pack(runtime: Runtime, shape: _Shape, dense: Floats, out: Floats) -> float: ...
+def transform(
+    runtime: Runtime, old: _Shape, packed: Floats, matrix: Floats, new: _Shape, out: Floats
+) -> None: ...
+def unpack(runtime: Runtime, shape: _Shape, packed: Floats, out: Floats) -> None: ...

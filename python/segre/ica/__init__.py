@@ -1,0 +1,24 @@
+"""Independent components and causal order, from what is not Gaussian in the data.
+
+Samples are ``(n_samples, n_variables)``. Results keep a data frame's column names.
+"""
+
+from segre.ica._amari import amari_distance
+from segre.ica._bootstrap import EdgeFrequencies, bootstrap_lingam
+from segre.ica._lingam import CausalModel, direct_lingam, ica_lingam
+from segre.ica._separation import Separation, cumulant_ica, jade
+from segre.ica._whitening import Components, whiten
+
+__all__ = [
+    "CausalModel",
+    "Components",
+    "EdgeFrequencies",
+    "Separation",
+    "amari_distance",
+    "bootstrap_lingam",
+    "cumulant_ica",
+    "direct_lingam",
+    "ica_lingam",
+    "jade",
+    "whiten",
+]

@@ -1,0 +1,144 @@
+"""Linear acyclic models with non-Gaussian noise: the causal order, and then the effects."""
+
+import warnings
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.arrays import Floats, Indices
+from segre._core.labels import Names, data_frame
+from segre._core.results import FrozenArrays
+from segre._core.runtime import runtime
+from segre._native import moments as native
+from segre.ica._pruning import choose_parents, regress
+from segre.ica._separation import separate
+from segre.moments import cumulant
+from segre.moments._samples import Samples
+from segre.moments._whitening import inverse_root, require_more_samples, standardize
+
+# Jarque and Bera's statistic exceeds this for one Gaussian sample in a thousand.
+_CLEARLY_NOT_GAUSSIAN = 13.8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CausalModel(FrozenArrays):
+    """The model ``x = coefficients @ x + intercepts + noise``, with independent noises."""
+
+    #: The columns, causes first.
+    order: Indices
+    #: Entry ``[i, j]`` is the direct effect of column j on column i.
+    coefficients: Floats
+    intercepts: Floats
+    #: The columns whose noise cannot be told from Gaussian by its skewness and kurtosis.
+    near_gaussian: tuple[int, ...]
+    #: The columns' names, if they came in a data frame.
+    names: Names
+
+    @property
+    def identifiable(self) -> bool:
+        """False if two noises are too close to Gaussian, so that the order may be arbitrary."""
+        return len(self.near_gaussian) < 2
+
+    def edges(self) -> dict[tuple[Hashable, Hashable], float]:
+        """The coefficient of each ``(cause, effect)``, by name if there are names."""
+        return labelled_edges(self.coefficients, self.names)
+
+    def to_frame(self) -> Any:
+        """The coefficients as a pandas DataFrame: a row for each effect, a column for each cause."""
+        return data_frame(self.coefficients, self.names, self.names)
+
+    def __repr__(self) -> str:
+        order = [self.names[column] if self.names else column for column in self.order.tolist()]
+        return f"CausalModel({order=}, n_edges={np.count_nonzero(self.coefficients)})"
+
+
+def direct_lingam(x: ArrayLike, *, prune: bool = True) -> CausalModel:
+    """DirectLiNGAM (Shimizu and others 2011), with Hyvärinen and Smith's pairwise measure.
+
+    It takes the variable that looks most like a cause of each other one, regresses it out, and
+    repeats. Each variable is then regressed on its predecessors; with `prune`, on those that the
+    adaptive lasso keeps. It warns if two noises are too close to Gaussian.
+    """
+    samples = Samples(x)
+    return _reported(fit(samples.loaded(), samples.names, direct_order, prune))
+
+
+def ica_lingam(x: ArrayLike, *, prune: bool = True) -> CausalModel:
+    """ICA-LiNGAM (Shimizu and others 2006), with JADE as its ICA. Otherwise as `direct_lingam`.
+
+    The unmixing matrix is permuted to have a large diagonal, and its weakest entries are dropped
+    until the rest form no cycle.
+    """
+    samples = Samples(x)
+    return _reported(fit(samples.loaded(), samples.names, ica_order, prune))
+
+
+def fit(
+    values: Floats, names: Names, search: Callable[[Floats], list[int]], prune: bool
+) -> CausalModel:
+    n_samples, dim = values.shape
+    require_more_samples(n_samples, dim + 2)
+    standard, mean, scale = standardize(values, names)
+    correlation = cumulant(standard, 2).to_dense()
+    inverse_root(correlation, range(dim), names, "drop one")
+    order, effects = np.array(search(standard), np.int64), np.zeros((dim, dim))
+    for rank, target in enumerate(order[1:].tolist(), start=1):
+        parents = order[:rank]
+        if prune:
+            parents = choose_parents(correlation, n_samples, target, parents)
+        effects[target, parents] = regress(correlation, target, parents)
+    coefficients = effects * scale[:, None] / scale
+    near_gaussian = _near_gaussian((np.eye(dim) - effects) @ standard.T)
+    return CausalModel(order, coefficients, mean - coefficients @ mean, near_gaussian, names)
+
+
+def direct_order(standard: Floats) -> list[int]:
+    return native.causal_order(runtime(), standard.T.flatten(), len(standard))
+
+
+def ica_order(standard: Floats) -> list[int]:
+    from scipy.optimize import linear_sum_assignment
+
+    sizes = np.abs(separate(Samples(standard), 4).unmixing)
+    _, sources = linear_sum_assignment(-np.log(np.maximum(sizes.T, np.finfo(float).tiny)))
+    strengths = sizes[sources] / np.diag(sizes[sources])[:, None]
+    np.fill_diagonal(strengths, 0)
+    # Taking the variable whose strongest remaining parent is weakest drops no entry larger than
+    # the least threshold that leaves no cycle.
+    order, remaining = [], list(range(len(strengths)))
+    while remaining:
+        strongest = strengths[np.ix_(remaining, remaining)].max(axis=1)
+        order.append(remaining.pop(int(strongest.argmin())))
+    return order
+
+
+def labelled_edges(matrix: Floats, names: Names) -> dict[tuple[Hashable, Hashable], float]:
+    labels = names or range(len(matrix))
+    pairs = np.argwhere(matrix.T).tolist()
+    return {
+        (labels[cause], labels[effect]): float(matrix[effect, cause]) for cause, effect in pairs
+    }
+
+
+def _near_gaussian(noises: Floats) -> tuple[int, ...]:
+    squares = noises * noises
+    variance = squares.mean(axis=1)
+    skewness = (squares * noises).mean(axis=1) / variance**1.5
+    kurtosis = (squares * squares).mean(axis=1) / variance**2 - 3
+    statistics = noises.shape[1] * (skewness**2 / 6 + kurtosis**2 / 24)
+    return tuple(np.flatnonzero(statistics < _CLEARLY_NOT_GAUSSIAN).tolist())
+
+
+def _reported(model: CausalModel) -> CausalModel:
+    if not model.identifiable:
+        columns = [model.names[column] if model.names else column for column in model.near_gaussian]
+        warnings.warn(
+            f"the noises of columns {columns} are too close to Gaussian, so the causal order may "
+            "be arbitrary; see bootstrap_lingam",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return model

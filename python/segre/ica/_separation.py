@@ -1,0 +1,160 @@
+"""Separating sources by making a cumulant diagonal."""
+
+import math
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.arguments import as_integer
+from segre._core.arrays import Floats
+from segre._core.errors import InputError
+from segre._core.runtime import require_memory
+from segre.ica._diagonalize import oblique, orthogonal, slices
+from segre.ica._whitening import Components, as_source_count, whiten_samples
+from segre.moments import cumulant
+from segre.moments._samples import Samples
+from segre.tensor._packing import packed_size
+
+# Standard errors from zero. The search for large cumulants inflates those of Gaussian sources.
+_CLEARLY_NONZERO = 4.0
+_TOLERANCE, _MAX_ITERATIONS = 1e-8, 1000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Separation(Components):
+    """Separated sources, by descending cumulant.
+
+    At order 3 each source is skewed to the right; at order 4 its largest loading is positive.
+    """
+
+    #: The order of the cumulant that was made diagonal.
+    order: int
+    #: Each source's own cumulant: its skewness at order 3, its excess kurtosis at order 4.
+    cumulants: Floats
+    #: The sources whose cumulant is within four standard errors of a Gaussian's zero.
+    near_gaussian: tuple[int, ...]
+    iterations: int
+    converged: bool
+
+    @property
+    def identifiable(self) -> bool:
+        """False if two sources are too close to Gaussian, and so are arbitrary mixtures."""
+        return len(self.near_gaussian) < 2
+
+
+def jade(
+    x: ArrayLike,
+    n_sources: int | None = None,
+    *,
+    tolerance: float = _TOLERANCE,
+    max_iterations: int = _MAX_ITERATIONS,
+) -> Separation:
+    """Cardoso and Souloumiac's JADE: `cumulant_ica` at order 4. It uses no randomness."""
+    return _reported(separate(Samples(x), 4, n_sources, True, tolerance, max_iterations))
+
+
+def cumulant_ica(
+    x: ArrayLike,
+    order: int = 4,
+    n_sources: int | None = None,
+    *,
+    uncorrelated: bool = True,
+    tolerance: float = _TOLERANCE,
+    max_iterations: int = _MAX_ITERATIONS,
+) -> Separation:
+    """Find sources whose cumulant of order 3 or 4 is diagonal, by diagonalising its slices jointly.
+
+    The sources need not be independent. At most one may have a zero cumulant of this order;
+    otherwise this warns, as it does if it fails to converge.
+
+    Parameters
+    ----------
+    x
+        Samples by channels.
+    order
+        3 for skewed sources, 4 for heavy or light tails.
+    n_sources
+        Fewer sources than channels are sought among the leading principal components.
+    uncorrelated
+        Whether the sources' covariance is diagonal too. If not, as under Gaussian noise, the
+        cumulant alone decides, which takes more samples, and no source's may be zero.
+    tolerance, max_iterations
+        The search stops when no step of a sweep exceeds `tolerance`, in radians.
+    """
+    order = as_integer(order, "order", low=3, high=4)
+    return _reported(
+        separate(Samples(x), order, n_sources, uncorrelated, tolerance, max_iterations)
+    )
+
+
+def separate(
+    samples: Samples,
+    order: int,
+    n_sources: int | None = None,
+    uncorrelated: bool = True,
+    tolerance: float = _TOLERANCE,
+    max_iterations: int = _MAX_ITERATIONS,
+) -> Separation:
+    limit = as_integer(max_iterations, "max_iterations", low=1, high=2**31)
+    if not isinstance(tolerance, int | float | np.floating) or not 0 < tolerance < 1:
+        raise InputError(f"tolerance is {tolerance!r}; give a number between 0 and 1")
+    count = as_source_count(n_sources, samples.dim)
+    n_bytes = 8 * packed_size(count, 2) * packed_size(count, order - 2) * (2 if uncorrelated else 8)
+    remedy = "give a smaller n_sources, and x as (n_samples, n_channels)"
+    require_memory(n_bytes, f"separating {count} sources at order {order}", remedy)
+
+    white = whiten_samples(samples, count)
+    stack = slices(cumulant(white.sources, order))
+    basis, iterations, converged = orthogonal(stack, count, tolerance, limit)
+    if not uncorrelated:
+        correction, iterations, converged = oblique(stack, count, tolerance, limit)
+        basis = correction @ basis
+
+    sources, mixing = basis @ white.sources.T, white.mixing @ np.linalg.inv(basis)
+    own, errors = np.array([_cumulant_and_error(source, order) for source in sources]).T
+    deciding = own if order == 3 else mixing[np.abs(mixing).argmax(axis=0), np.arange(count)]
+    signs = np.where(deciding < 0, -1.0, 1.0)
+    own = own * signs**order
+    ranked = np.argsort(-own, kind="stable")
+    basis = (basis * signs[:, None])[ranked]
+    return Separation(
+        mixing=(mixing * signs)[:, ranked],
+        unmixing=basis @ white.unmixing,
+        mean=white.mean,
+        sources=white.sources @ basis.T,
+        names=white.names,
+        order=order,
+        cumulants=own[ranked],
+        near_gaussian=tuple(
+            np.flatnonzero((abs(own) < _CLEARLY_NONZERO * errors)[ranked]).tolist()
+        ),
+        iterations=iterations,
+        converged=converged,
+    )
+
+
+def _cumulant_and_error(source: Floats, order: int) -> tuple[float, float]:
+    """A standardised source's cumulant, and its standard error if the true one were zero."""
+    squares, variance = source * source, float(math.factorial(order))
+    if order == 4:
+        return float(np.mean(squares * squares)) - 3, math.sqrt(variance / len(source))
+    # A symmetric source with heavy tails has a far noisier skewness than a Gaussian.
+    hermite = source * (squares - 3)
+    return float(hermite.mean()), math.sqrt(max(variance, float(hermite.var())) / len(source))
+
+
+def _reported(result: Separation) -> Separation:
+    if not result.identifiable:
+        warnings.warn(
+            f"sources {list(result.near_gaussian)} are too close to Gaussian at order "
+            f"{result.order} to be separated from each other; try more samples, fewer sources, "
+            f"or order {7 - result.order}",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    if not result.converged:
+        message = f"the separation did not converge in {result.iterations} iterations"
+        warnings.warn(f"{message}; raise max_iterations", RuntimeWarning, stacklevel=3)
+    return result

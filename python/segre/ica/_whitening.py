@@ -1,0 +1,106 @@
+"""Uncorrelated components of unit variance: the first step of every separation."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.arguments import as_integer
+from segre._core.arrays import Floats, as_floats
+from segre._core.errors import InputError
+from segre._core.labels import Names, common_names, data_frame
+from segre._core.results import FrozenArrays
+from segre.moments import cumulant
+from segre.moments._samples import Samples
+from segre.moments._whitening import inverse_root, numerical_rank, require_more_samples, standardize
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Components(FrozenArrays):
+    """Channels as mixtures of sources: ``x ≈ sources @ mixing.T + mean``."""
+
+    #: Shape ``(n_channels, n_sources)``.
+    mixing: Floats
+    #: Shape ``(n_sources, n_channels)``; its product with `mixing` is the identity.
+    unmixing: Floats
+    mean: Floats
+    #: Shape ``(n_samples, n_sources)``, each of mean 0 and variance 1.
+    sources: Floats
+    #: The channels' names, if they came in a data frame.
+    names: Names
+
+    def transform(self, x: ArrayLike) -> Floats:
+        """The sources of other samples of the same channels."""
+        samples = Samples(x)
+        if samples.dim != len(self.mean):
+            raise InputError(f"x has {samples.dim} channels; give the {len(self.mean)} of the fit")
+        common_names(self.names, samples.names)
+        return (samples.loaded() - self.mean) @ self.unmixing.T
+
+    def inverse_transform(self, sources: ArrayLike) -> Floats:
+        """The channels that these sources make. Zero a column to remove that source."""
+        values, count = as_floats(sources, "sources", finite=True), len(self.unmixing)
+        if values.shape[1:] != (count,):
+            raise InputError(f"sources has shape {values.shape}; give (n_samples, {count})")
+        return values @ self.mixing.T + self.mean
+
+    def to_frame(self, which: Literal["mixing", "unmixing", "sources"] = "mixing") -> Any:
+        """One of the arrays as a pandas DataFrame, labelled by channel and source."""
+        labels = [f"source {index}" for index in range(len(self.unmixing))]
+        axes: dict[str, tuple[Any, Any]] = {
+            "mixing": (self.names, labels),
+            "unmixing": (labels, self.names),
+            "sources": (None, labels),
+        }
+        if not isinstance(which, str) or which not in axes:
+            raise InputError(f"which is {which!r}; give one of {', '.join(axes)}")
+        return data_frame(getattr(self, which), *axes[which])
+
+    def __repr__(self) -> str:
+        (n_samples, n_sources), n_channels = self.sources.shape, len(self.mean)
+        return f"{type(self).__name__}({n_sources=}, {n_channels=}, {n_samples=})"
+
+
+def whiten(x: ArrayLike, n_sources: int | None = None) -> Components:
+    """Centre the channels and map them to uncorrelated components of variance 1.
+
+    By default all channels are kept, and each component stays as close to its standardised
+    channel as it can, whatever the units. With fewer `n_sources` they are the leading principal
+    components, which do depend on the units. Variances divide by the number of samples.
+    """
+    return whiten_samples(Samples(x), n_sources)
+
+
+def as_source_count(n_sources: int | None, dim: int) -> int:
+    return dim if n_sources is None else as_integer(n_sources, "n_sources", low=1, high=dim)
+
+
+def whiten_samples(samples: Samples, n_sources: int | None) -> Components:
+    count, values = as_source_count(n_sources, samples.dim), samples.loaded()
+    require_more_samples(len(values), count + 1)
+    standard, mean, scale = standardize(values, samples.names)
+    correlation = cumulant(standard, 2).to_dense()
+    if count == samples.dim:
+        remedy = "drop one, or give a smaller n_sources"
+        forward = inverse_root(correlation, range(count), samples.names, remedy)
+    else:
+        forward = _principal(correlation, scale / scale.max(), count)
+    mixing = scale[:, None] * (correlation @ forward.T)
+    return Components(mixing, forward / scale, mean, standard @ forward.T, samples.names)
+
+
+def _principal(correlation: Floats, scale: Floats, count: int) -> Floats:
+    """The map from standardised channels to the leading principal components of the raw ones."""
+    variances, axes = np.linalg.eigh(correlation)
+    if (rank := numerical_rank(variances)) < count:
+        raise InputError(
+            f"the columns of x are collinear and span {rank} dimensions; give n_sources={rank} "
+            "or fewer"
+        )
+    # Decomposing a root of the covariance, not itself, keeps channels of very unequal scales.
+    spread, axes = np.sqrt(variances[-rank:]), axes[:, -rank:]
+    turn = np.linalg.svd(scale[:, None] * axes * spread, full_matrices=False)
+    left, singular = turn.U[:, :count], turn.S[:count]
+    forward: Floats = (left * scale[:, None] / singular).T
+    return forward

@@ -1,0 +1,122 @@
+"""Moments and cumulants of samples, in one call."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.errors import InputError
+from segre.moments._accumulator import accumulate
+from segre.moments._samples import Samples
+from segre.moments._series import Series, as_tensor
+from segre.moments._sums import Sums, as_order, central_orders, require_room
+from segre.tensor import SymmetricTensor
+
+
+def moment(
+    x: ArrayLike, order: int, *, central: bool = False, weights: ArrayLike | None = None
+) -> SymmetricTensor:
+    """The tensor whose entry ``[i, j, ...]`` is the mean of ``x[:, i] * x[:, j] * ...``.
+
+    Parameters
+    ----------
+    x
+        Samples by variables: an array, a data frame, or a memory-mapped or Dask array.
+    order
+        The number of factors.
+    central
+        Subtract each variable's mean first.
+    weights
+        A non-negative weight for each sample. They need not sum to 1.
+
+    Examples
+    --------
+    >>> moment([[1, 2], [3, 4]], 2).to_dense()
+    array([[ 5.,  7.],
+           [ 7., 10.]])
+    """
+    order = as_order(order)
+    return _moments(Samples(x, weights), [order], central)[order]
+
+
+def moments(
+    x: ArrayLike, order: int, *, central: bool = False, weights: ArrayLike | None = None
+) -> dict[int, SymmetricTensor]:
+    """The `moment` of each order from 1 to `order`, by order."""
+    return _moments(Samples(x, weights), range(1, as_order(order) + 1), central)
+
+
+def cumulant(
+    x: ArrayLike, order: int, *, unbiased: bool = False, weights: ArrayLike | None = None
+) -> SymmetricTensor:
+    """The joint cumulant tensor: the mean at order 1, the covariance at order 2, and so on.
+
+    An entry is the sum of ``(-1)^(k-1) (k-1)!`` times the product of the moments of the blocks,
+    over the partitions of its indices into any number k of blocks.
+
+    Parameters
+    ----------
+    x
+        Samples by variables: an array, a data frame, or a memory-mapped or Dask array.
+    order
+        The number of axes.
+    unbiased
+        Give the k-statistic, whose expectation is the population's cumulant, in place of the
+        cumulant of the sample itself. It needs `order` samples or more, and an order up to 32.
+    weights
+        A non-negative weight for each sample. With `unbiased` they are numbers of repeats.
+
+    Examples
+    --------
+    >>> cumulant([0, 0, 0, 4], 3)[0, 0, 0], cumulant([0, 0, 0, 4], 3, unbiased=True)[0, 0, 0]
+    (6.0, 16.0)
+    """
+    order = as_order(order, unbiased=unbiased)
+    return estimate_cumulants(Samples(x, weights), [order], unbiased)[order]
+
+
+def cumulants(
+    x: ArrayLike, order: int, *, unbiased: bool = False, weights: ArrayLike | None = None
+) -> dict[int, SymmetricTensor]:
+    """The `cumulant` of each order from 1 to `order`, by order."""
+    orders = range(1, as_order(order, unbiased=unbiased) + 1)
+    return estimate_cumulants(Samples(x, weights), orders, unbiased)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def estimate_cumulants(
+    samples: Samples, orders: Sequence[int], unbiased: bool = False
+) -> dict[int, SymmetricTensor]:
+    sums = central_sums(samples, central_orders(orders), copies=5 if unbiased else 3)
+    return _tensors(samples, sums.cumulants(orders, unbiased=unbiased), orders)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _moments(samples: Samples, orders: Sequence[int], central: bool) -> dict[int, SymmetricTensor]:
+    if central:
+        sums = central_sums(samples, [order for order in orders if order > 1], copies=2)
+        return _tensors(samples, sums.moments(max(orders), central=True), orders)
+    require_room(samples.dim, orders, copies=2 if samples.is_one_block else 3)
+    origin, raw = np.zeros((samples.dim, 2)), None
+    for block in samples.blocks():
+        more = Sums.of(block, orders, origin)
+        raw = raw.plus(more) if raw else more
+    return _tensors(samples, _nonempty(raw).means(max(orders)), orders)
+
+
+def central_sums(samples: Samples, orders: Sequence[int], copies: int) -> Sums:
+    if not samples.is_one_block:
+        return _nonempty(accumulate(samples, max(orders, default=1)))
+    # The mean is known before any product, so the orders in between can be left out.
+    require_room(samples.dim, orders, copies)
+    return _nonempty(next((Sums.of(block, orders) for block in samples.blocks()), None))
+
+
+def _nonempty(sums: Sums | None) -> Sums:
+    if sums is None:
+        raise InputError("x has no samples; give at least one row")
+    return sums
+
+
+def _tensors(samples: Samples, series: Series, orders: Sequence[int]) -> dict[int, SymmetricTensor]:
+    return {order: as_tensor(series[order], samples.dim, order, samples.names) for order in orders}

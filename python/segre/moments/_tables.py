@@ -1,0 +1,144 @@
+"""Three coordinate systems for a distribution on a finite grid."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segre._core.arguments import as_list
+from segre._core.arrays import Floats, allocate, as_floats
+from segre._core.errors import InputError
+from segre._core.runtime import runtime
+from segre._native import moments as native
+from segre.tensor import multilinear
+
+Coordinates: TypeAlias = Literal["probabilities", "moments", "cumulants"]
+
+MAX_STATES = 64
+# The terms of 24 binary variables: several minutes.
+MAX_TERMS = 3**24
+_TOTAL_TOLERANCE = 1e-6
+_LOST_DIGITS = 1e-6
+
+
+def convert_table(
+    t: ArrayLike,
+    source: Coordinates,
+    target: Coordinates,
+    *,
+    values: Iterable[ArrayLike] | None = None,
+) -> Floats:
+    """Pass between the probabilities, moments and cumulants of discrete variables.
+
+    All three are tables of one shape. Entry ``[a, b, ...]`` of the moments is the mean of
+    ``X0**a * X1**b * ...``, and that of the cumulants is the joint cumulant of `a` copies of
+    ``X0``, `b` copies of ``X1``, and so on. Their first entries are 1 and 0.
+
+    Parameters
+    ----------
+    t
+        The table, with up to 64 states an axis. Probabilities sum to 1; their signs are free.
+    source, target
+        ``"probabilities"``, ``"moments"`` or ``"cumulants"``.
+    values
+        For each axis, the distinct number that each state stands for; by default 0, 1, 2, ...
+
+    Examples
+    --------
+    >>> convert_table([[0.5, 0], [0, 0.5]], "probabilities", "cumulants")
+    array([[0.  , 0.5 ],
+           [0.5 , 0.25]])
+    """
+    for name, kind in (("source", source), ("target", target)):
+        if not isinstance(kind, str) or kind not in get_args(Coordinates):
+            raise InputError(f"{name} is {kind!r}; give one of {', '.join(get_args(Coordinates))}")
+    table = as_floats(t, "t", finite=True)
+    if table.ndim == 0 or table.size == 0 or max(table.shape) > MAX_STATES:
+        raise InputError(f"t has shape {table.shape}; give axes of 1 to {MAX_STATES} states")
+    points = _as_points(values, table.shape)
+    _check_total(table, source)
+    if source == target:
+        return table.copy()
+    terms = math.prod(math.comb(states + 1, 2) for states in table.shape)
+    if "cumulants" in (source, target) and terms > MAX_TERMS:
+        raise InputError(
+            f"the cumulants of shape {table.shape} take {terms:.1e} steps, and the limit is "
+            f"{MAX_TERMS:.1e}; convert a marginal"
+        )
+    with np.errstate(over="ignore", invalid="ignore"):
+        # Only first cumulants depend on the origin, and one amid the states saves digits.
+        origins = np.zeros(table.ndim)
+        if {source, target} == {"probabilities", "cumulants"}:
+            origins = np.array([axis.mean() for axis in points])
+        points = [axis - origin for axis, origin in zip(points, origins, strict=True)]
+        if source == "probabilities":
+            table = multilinear(table, [np.vander(axis, increasing=True).T for axis in points])
+        elif source == "cumulants":
+            table = _recur(_with_means_moved(table.copy(), -origins), to_moments=True)
+        if target == "probabilities":
+            table = _probabilities(table, points)
+        elif target == "cumulants":
+            table = _with_means_moved(_recur(table, to_moments=False), origins)
+    if not np.isfinite(table).all():
+        raise InputError(f"the {target} overflow; give values of a smaller scale")
+    return table
+
+
+def _as_points(values: Iterable[ArrayLike] | None, shape: tuple[int, ...]) -> list[Floats]:
+    if values is None:
+        return [np.arange(float(states)) for states in shape]
+    points = [as_floats(v, f"values[{at}]", finite=True) for at, v in enumerate(as_list(values))]
+    if len(points) != len(shape):
+        raise InputError(
+            f"values has length {len(points)}; give a list for each of {len(shape)} axes"
+        )
+    for axis, (given, states) in enumerate(zip(points, shape, strict=True)):
+        if given.shape != (states,) or len(set(given)) != states:
+            raise InputError(f"values[{axis}] is {given}; give {states} distinct numbers")
+    return points
+
+
+def _check_total(table: Floats, source: Coordinates) -> None:
+    summed, expected = source == "probabilities", int(source != "cumulants")
+    found = table.sum() if summed else table.flat[0]
+    if abs(found - expected) > _TOTAL_TOLERANCE:
+        what = "sum" if summed else "first entry"
+        raise InputError(f"the {what} of t is {found}; give {source} whose {what} is {expected}")
+
+
+def _with_means_moved(cumulants: Floats, steps: Floats) -> Floats:
+    for axis, step in enumerate(steps):
+        if cumulants.shape[axis] > 1:
+            cumulants[tuple(int(other == axis) for other in range(cumulants.ndim))] += step
+    return cumulants
+
+
+def _recur(table: Floats, *, to_moments: bool) -> Floats:
+    out = allocate(table.shape, "the converted table", "convert a marginal")
+    native.convert_table(runtime(), table.shape, table.reshape(-1), to_moments, out.reshape(-1))
+    return out
+
+
+def _probabilities(moments: Floats, points: list[Floats]) -> Floats:
+    inverses = [_lagrange(axis) for axis in points]
+    error = np.finfo(float).eps * multilinear(abs(moments), map(np.abs, inverses)).max()
+    if error > _LOST_DIGITS:
+        message = f"the probabilities may be off by {error:.0e}: so many states lose digits"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return multilinear(moments, inverses)
+
+
+def _lagrange(points: Floats) -> Floats:
+    """The inverse Vandermonde matrix, rounded once: row i is the polynomial that marks state i."""
+    exact, rows = [Fraction(point) for point in points], []
+    for own in exact:
+        row, others = [Fraction(1)], [other for other in exact if other != own]
+        for other in others:
+            row = [up - other * same for up, same in zip([0, *row], [*row, 0], strict=True)]
+        scale = math.prod(own - other for other in others)
+        rows.append([coefficient / scale for coefficient in row])
+    return as_floats(rows, "the inverse of the powers of values")

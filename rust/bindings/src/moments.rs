@@ -1,0 +1,131 @@
+use numpy::{PyReadonlyArray1, PyReadwriteArray1};
+use pyo3::prelude::*;
+use segre_moments::{Centre, Direction, Samples};
+
+use crate::arrays::{slice, slice_mut};
+use crate::runtime::{Runtime, to_python};
+use crate::symmetric::Shape;
+
+#[derive(FromPyObject)]
+enum Memory<'py> {
+    Double(PyReadonlyArray1<'py, f64>),
+    Single(PyReadonlyArray1<'py, f32>),
+}
+
+/// Samples in any layout: the memory that they span, their origin there, their shape and strides.
+#[derive(FromPyObject)]
+struct Strided<'py>(Memory<'py>, usize, [usize; 2], [isize; 2]);
+
+/// Evaluate `$body` with `$samples` bound to the data at their own precision.
+macro_rules! with_samples {
+    ($x:expr, $weights:expr, |$samples:ident| $body:expr) => {{
+        let Strided(memory, origin, shape, strides) = &$x;
+        let weights = $weights.as_ref().map(slice).transpose()?;
+        match memory {
+            Memory::Double(memory) => {
+                let $samples = Samples::new(slice(memory)?, *origin, *shape, *strides, weights);
+                let $samples = $samples.map_err(to_python)?;
+                $body
+            }
+            Memory::Single(memory) => {
+                let $samples = Samples::new(slice(memory)?, *origin, *shape, *strides, weights);
+                let $samples = $samples.map_err(to_python)?;
+                $body
+            }
+        }
+    }};
+}
+
+#[pyfunction]
+fn mean(
+    py: Python<'_>,
+    runtime: &Runtime,
+    x: Strided<'_>,
+    weights: Option<PyReadonlyArray1<'_, f64>>,
+) -> PyResult<Vec<Centre>> {
+    with_samples!(x, weights, |samples| runtime.run(py, |ctx| samples.mean(ctx)))
+}
+
+#[pyfunction]
+fn add_power_sums(
+    py: Python<'_>,
+    runtime: &Runtime,
+    x: Strided<'_>,
+    weights: Option<PyReadonlyArray1<'_, f64>>,
+    centre: PyReadonlyArray1<'_, f64>,
+    mut outs: Vec<(usize, PyReadwriteArray1<'_, f64>)>,
+) -> PyResult<()> {
+    let centre = slice(&centre)?.as_chunks().0;
+    let outs = outs.iter_mut().map(|(order, out)| Ok((*order, slice_mut(out)?)));
+    let mut outs = outs.collect::<PyResult<Vec<_>>>()?;
+    with_samples!(x, weights, |samples| {
+        runtime.run(py, |ctx| segre_moments::add_power_sums(ctx, &samples, centre, &mut outs))
+    })
+}
+
+#[pyfunction]
+fn add_split_products(
+    py: Python<'_>,
+    runtime: &Runtime,
+    shape: Shape,
+    first: (usize, PyReadonlyArray1<'_, f64>),
+    second: PyReadonlyArray1<'_, f64>,
+    scale: f64,
+    mut out: PyReadwriteArray1<'_, f64>,
+) -> PyResult<()> {
+    let (order, first) = (first.0, slice(&first.1)?);
+    let (second, out) = (slice(&second)?, slice_mut(&mut out)?);
+    runtime.run(py, |ctx| {
+        let packing = shape.packing(ctx)?;
+        segre_moments::add_split_products(ctx, &packing, order, first, second, scale, out)
+    })
+}
+
+#[pyfunction]
+fn convert_table(
+    py: Python<'_>,
+    runtime: &Runtime,
+    shape: Vec<usize>,
+    given: PyReadonlyArray1<'_, f64>,
+    to_moments: bool,
+    mut out: PyReadwriteArray1<'_, f64>,
+) -> PyResult<()> {
+    let direction = if to_moments { Direction::ToMoments } else { Direction::ToCumulants };
+    let (given, out) = (slice(&given)?, slice_mut(&mut out)?);
+    runtime.run(py, |ctx| segre_moments::convert_table(ctx, &shape, given, direction, out))
+}
+
+#[pyfunction]
+fn diagonalize(
+    py: Python<'_>,
+    runtime: &Runtime,
+    dim: usize,
+    mut stack: PyReadwriteArray1<'_, f64>,
+    tolerance: f64,
+    max_sweeps: usize,
+    mut rotation: PyReadwriteArray1<'_, f64>,
+) -> PyResult<(usize, bool)> {
+    let (stack, rotation) = (slice_mut(&mut stack)?, slice_mut(&mut rotation)?);
+    runtime
+        .run(py, |ctx| segre_moments::diagonalize(ctx, dim, stack, tolerance, max_sweeps, rotation))
+}
+
+#[pyfunction]
+fn causal_order(
+    py: Python<'_>,
+    runtime: &Runtime,
+    mut data: PyReadwriteArray1<'_, f64>,
+    n_samples: usize,
+) -> PyResult<Vec<usize>> {
+    let data = slice_mut(&mut data)?;
+    runtime.run(py, |ctx| segre_moments::causal_order(ctx, data, n_samples))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(add_power_sums, module)?)?;
+    module.add_function(wrap_pyfunction!(add_split_products, module)?)?;
+    module.add_function(wrap_pyfunction!(causal_order, module)?)?;
+    module.add_function(wrap_pyfunction!(convert_table, module)?)?;
+    module.add_function(wrap_pyfunction!(diagonalize, module)?)?;
+    module.add_function(wrap_pyfunction!(mean, module)?)
+}

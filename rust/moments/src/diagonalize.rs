@@ -1,0 +1,102 @@
+//! Joint diagonalisation of symmetric matrices by Jacobi rotations (Cardoso and Souloumiac).
+
+use pulp::{Simd, WithSimd};
+use segre_runtime::{Context, Result, ensure};
+use segre_tensor::symmetric::Packing;
+
+/// A pair whose criterion varies by less than this share of the matrices' squared norm is level:
+/// its angle would be rounding noise.
+const LEVEL: f64 = 1e-26;
+
+/// Rotate until no angle of a sweep exceeds `tolerance`; return the sweeps and whether that held.
+///
+/// `stack` has a row for each packed entry and a column for each matrix, so that a rotation runs
+/// along whole rows. `rotation` becomes the orthogonal `V` that makes each `V M Vᵀ` most diagonal.
+pub fn diagonalize(
+    ctx: &Context,
+    dim: usize,
+    stack: &mut [f64],
+    tolerance: f64,
+    max_sweeps: usize,
+    rotation: &mut [f64],
+) -> Result<(usize, bool)> {
+    let packing = Packing::new(ctx, dim, 2)?;
+    let width = stack.len() / packing.size(2);
+    let fits = width > 0 && stack.len() == width * packing.size(2) && rotation.len() == dim * dim;
+    ensure!(fits, "the matrices or the rotation do not have {dim} rows; give ones that do");
+    rotation.fill(0.0);
+    rotation.iter_mut().step_by(dim + 1).for_each(|one| *one = 1.0);
+    let level = LEVEL * stack.iter().map(|value| value * value).sum::<f64>();
+    let mut rows: Vec<_> = stack.chunks_exact_mut(width).collect();
+    ctx.begin("diagonalising", max_sweeps as u64)?;
+    for sweep in 1..=max_sweeps {
+        let mut moved = false;
+        for p in 0..dim {
+            for q in p + 1..dim {
+                let (packing, rows) = (&packing, &mut rows[..]);
+                let step = Step { packing, rows, rotation, p, q, tolerance, level };
+                moved |= ctx.simd().dispatch(step);
+            }
+            ctx.check()?;
+        }
+        ctx.advance(1);
+        if !moved {
+            return Ok((sweep, true));
+        }
+    }
+    Ok((max_sweeps, false))
+}
+
+/// The best rotation of one plane.
+struct Step<'a, 'b> {
+    packing: &'a Packing,
+    rows: &'a mut [&'b mut [f64]],
+    rotation: &'a mut [f64],
+    p: usize,
+    q: usize,
+    tolerance: f64,
+    level: f64,
+}
+
+impl WithSimd for Step<'_, '_> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> bool {
+        let Self { packing, rows, rotation, p, q, .. } = self;
+        let at = |i: usize, j: usize| packing.position(&[i.min(j), i.max(j)]);
+        let [pp, pq, qq] = rows.get_disjoint_mut([at(p, p), at(p, q), at(q, q)]).expect("p < q");
+        let (mut on, mut off) = (0.0, 0.0);
+        for ((pp, pq), qq) in pp.iter().zip(pq.iter()).zip(qq.iter()) {
+            let (gap, cross) = (pp - qq, 2.0 * pq);
+            on += gap * gap - cross * cross;
+            off += 2.0 * gap * cross;
+        }
+        let angle = 0.25 * f64::atan2(off, on);
+        if angle.abs() <= self.tolerance || on.hypot(off) <= self.level {
+            return false;
+        }
+        let (sin, cos) = angle.sin_cos();
+        let (sin2, cos2) = (2.0 * angle).sin_cos();
+        for ((pp, pq), qq) in pp.iter_mut().zip(pq.iter_mut()).zip(qq.iter_mut()) {
+            let (mean, half_gap) = (0.5 * (*pp + *qq), 0.5 * (*pp - *qq));
+            let turned = cos2 * half_gap + sin2 * *pq;
+            (*pp, *pq, *qq) = (mean + turned, cos2 * *pq - sin2 * half_gap, mean - turned);
+        }
+        let dim = packing.dim();
+        for other in (0..dim).filter(|&other| other != p && other != q) {
+            let [a, b] = rows.get_disjoint_mut([at(p, other), at(q, other)]).expect("p < q");
+            rotate(a, b, cos, sin);
+        }
+        let (before, after) = rotation.split_at_mut(q * dim);
+        rotate(&mut before[p * dim..][..dim], after, cos, sin);
+        true
+    }
+}
+
+#[inline(always)]
+fn rotate(first: &mut [f64], second: &mut [f64], cos: f64, sin: f64) {
+    for (a, b) in first.iter_mut().zip(second) {
+        (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a);
+    }
+}

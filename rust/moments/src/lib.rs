@@ -1,0 +1,15 @@
+//! Moment and cumulant tensors of samples, and the kernels of the methods built on them.
+
+mod causal;
+mod diagonalize;
+mod samples;
+mod splits;
+mod sums;
+mod table;
+
+pub use causal::causal_order;
+pub use diagonalize::diagonalize;
+pub use samples::{Centre, Samples};
+pub use splits::add_split_products;
+pub use sums::add_power_sums;
+pub use table::{Direction, convert_table};
