@@ -3,13 +3,20 @@
 import numpy as np
 
 from segre._core.arrays import Floats, allocate
-from segre._core.runtime import runtime
+from segre._core.runtime import require_memory, runtime
 from segre._native import moments as native
 from segre.tensor import SymmetricTensor
-from segre.tensor._packing import ascending_indices
+from segre.tensor._packing import ascending_indices, packed_size
 
+TOLERANCE, MAX_ITERATIONS = 1e-8, 1000
 # An oblique step below 1 in norm is invertible.
 _LONGEST_STEP = 0.5
+
+
+def require_slices(dim: int, order: int, copies: int) -> None:
+    n_bytes = 8 * copies * packed_size(dim, 2) * packed_size(dim, order - 2)
+    remedy = "give fewer columns or a smaller n_sources, and x as (n_samples, n_channels)"
+    require_memory(n_bytes, f"separating {dim} sources at order {order}", remedy)
 
 
 def slices(tensor: SymmetricTensor) -> Floats:

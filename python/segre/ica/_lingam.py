@@ -1,5 +1,6 @@
 """Linear acyclic models with non-Gaussian noise: the causal order, and then the effects."""
 
+import math
 import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from segre._core.labels import Names, data_frame
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
 from segre._native import moments as native
+from segre.ica._diagonalize import MAX_ITERATIONS, TOLERANCE, orthogonal, require_slices, slices
 from segre.ica._pruning import choose_parents, regress
-from segre.ica._separation import separate
+from segre.ica._whitening import whiten
 from segre.moments import cumulant
 from segre.moments._samples import Samples
 from segre.moments._whitening import inverse_root, require_more_samples, standardize
@@ -67,10 +69,11 @@ def direct_lingam(x: ArrayLike, *, prune: bool = True) -> CausalModel:
 
 
 def ica_lingam(x: ArrayLike, *, prune: bool = True) -> CausalModel:
-    """ICA-LiNGAM (Shimizu and others 2006), with JADE as its ICA. Otherwise as `direct_lingam`.
+    """ICA-LiNGAM (Shimizu and others 2006). Pruning and warnings are as in `direct_lingam`.
 
-    The unmixing matrix is permuted to have a large diagonal, and its weakest entries are dropped
-    until the rest form no cycle.
+    The cumulants of orders 3 and 4 are diagonalised together, so noises may be skewed or have
+    any tails but a Gaussian's. The unmixing matrix is permuted to have a large diagonal, and its
+    weakest entries are dropped until the rest form no cycle.
     """
     samples = Samples(x)
     return _reported(fit(samples.loaded(), samples.names, ica_order, prune))
@@ -102,13 +105,22 @@ def direct_order(standard: Floats) -> list[int]:
 def ica_order(standard: Floats) -> list[int]:
     from scipy.optimize import linear_sum_assignment
 
-    sizes = np.abs(separate(Samples(standard), 4).unmixing)
+    dim = standard.shape[1]
+    require_slices(dim, 4, copies=3)
+    white = whiten(standard)
+    # Over a Gaussian's standard error, the two orders weigh alike.
+    parts = [slices(cumulant(white.sources, r)) / math.sqrt(math.factorial(r)) for r in (3, 4)]
+    rotation, _, converged = orthogonal(np.hstack(parts), dim, TOLERANCE, MAX_ITERATIONS)
+    if not converged:
+        message = "the separation did not converge; compare with direct_lingam"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    sizes = np.abs(rotation @ white.unmixing)
     _, sources = linear_sum_assignment(-np.log(np.maximum(sizes.T, np.finfo(float).tiny)))
     strengths = sizes[sources] / np.diag(sizes[sources])[:, None]
     np.fill_diagonal(strengths, 0)
     # Taking the variable whose strongest remaining parent is weakest drops no entry larger than
     # the least threshold that leaves no cycle.
-    order, remaining = [], list(range(len(strengths)))
+    order, remaining = [], list(range(dim))
     while remaining:
         strongest = strengths[np.ix_(remaining, remaining)].max(axis=1)
         order.append(remaining.pop(int(strongest.argmin())))

@@ -10,16 +10,20 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
-from segre._core.runtime import require_memory
-from segre.ica._diagonalize import oblique, orthogonal, slices
+from segre.ica._diagonalize import (
+    MAX_ITERATIONS,
+    TOLERANCE,
+    oblique,
+    orthogonal,
+    require_slices,
+    slices,
+)
 from segre.ica._whitening import Components, as_source_count, whiten_samples
 from segre.moments import cumulant
 from segre.moments._samples import Samples
-from segre.tensor._packing import packed_size
 
 # Standard errors from zero. The search for large cumulants inflates those of Gaussian sources.
 _CLEARLY_NONZERO = 4.0
-_TOLERANCE, _MAX_ITERATIONS = 1e-8, 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,11 +52,11 @@ def jade(
     x: ArrayLike,
     n_sources: int | None = None,
     *,
-    tolerance: float = _TOLERANCE,
-    max_iterations: int = _MAX_ITERATIONS,
+    tolerance: float = TOLERANCE,
+    max_iterations: int = MAX_ITERATIONS,
 ) -> Separation:
     """Cardoso and Souloumiac's JADE: `cumulant_ica` at order 4. It uses no randomness."""
-    return _reported(separate(Samples(x), 4, n_sources, True, tolerance, max_iterations))
+    return _reported(_separate(Samples(x), 4, n_sources, True, tolerance, max_iterations))
 
 
 def cumulant_ica(
@@ -61,8 +65,8 @@ def cumulant_ica(
     n_sources: int | None = None,
     *,
     uncorrelated: bool = True,
-    tolerance: float = _TOLERANCE,
-    max_iterations: int = _MAX_ITERATIONS,
+    tolerance: float = TOLERANCE,
+    max_iterations: int = MAX_ITERATIONS,
 ) -> Separation:
     """Find sources whose cumulant of order 3 or 4 is diagonal, by diagonalising its slices jointly.
 
@@ -85,25 +89,23 @@ def cumulant_ica(
     """
     order = as_integer(order, "order", low=3, high=4)
     return _reported(
-        separate(Samples(x), order, n_sources, uncorrelated, tolerance, max_iterations)
+        _separate(Samples(x), order, n_sources, uncorrelated, tolerance, max_iterations)
     )
 
 
-def separate(
+def _separate(
     samples: Samples,
     order: int,
-    n_sources: int | None = None,
-    uncorrelated: bool = True,
-    tolerance: float = _TOLERANCE,
-    max_iterations: int = _MAX_ITERATIONS,
+    n_sources: int | None,
+    uncorrelated: bool,
+    tolerance: float,
+    max_iterations: int,
 ) -> Separation:
     limit = as_integer(max_iterations, "max_iterations", low=1, high=2**31)
     if not isinstance(tolerance, int | float | np.floating) or not 0 < tolerance < 1:
         raise InputError(f"tolerance is {tolerance!r}; give a number between 0 and 1")
     count = as_source_count(n_sources, samples.dim)
-    n_bytes = 8 * packed_size(count, 2) * packed_size(count, order - 2) * (2 if uncorrelated else 8)
-    remedy = "give a smaller n_sources, and x as (n_samples, n_channels)"
-    require_memory(n_bytes, f"separating {count} sources at order {order}", remedy)
+    require_slices(count, order, copies=2 if uncorrelated else 8)
 
     white = whiten_samples(samples, count)
     stack = slices(cumulant(white.sources, order))

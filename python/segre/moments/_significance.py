@@ -20,6 +20,7 @@ from segre.moments._whitening import standardize, whitened
 from segre.tensor._packing import ascending_indices, packed_size
 
 MAX_TEST_ORDER = 8
+_LEAST_PILOTS = 20
 # Statistics that differ by rounding alone are ties, which count against significance.
 _TIE = 1e-10
 
@@ -45,10 +46,10 @@ def independence_test(
 ) -> Significance:
     """Test that groups of variables are mutually independent, by their cross cumulants.
 
-    Each group is whitened. For each order from 2 to `order`, the squared norm of the cumulant's
-    entries that span groups is divided by its mean over the permutations, and the statistic is
-    the sum. Permuting each group's rows makes the p-value exact for independent samples of any
-    distribution. Dependence that shows only above `order` goes unseen.
+    Each group is whitened, and each entry of order 2 to `order` that spans groups is divided by
+    its spread under permutation. The statistic sums their squares, each order's over the root of
+    their number. Permuting each group's rows makes the p-value exact for independent samples of
+    any distribution. Dependence that shows only above `order` goes unseen.
 
     Parameters
     ----------
@@ -72,17 +73,23 @@ def independence_test(
         groups_at = group_of[ascending_indices(len(group_of), r)]
         spans[r] = groups_at[:, 0] != groups_at[:, -1]
 
-    def cross_norms(others: Iterable[Floats]) -> list[float]:
-        found = estimate_cumulants(Samples(np.hstack([parts[0], *others])), orders).items()
-        return [(k.multiplicities() * k.packed**2)[spans[r]].sum() for r, k in found]
+    def squares(*, permuted: bool) -> Floats:
+        others = map(generator.permutation, parts[1:]) if permuted else parts[1:]
+        found = estimate_cumulants(Samples(np.hstack([parts[0], *others])), orders)
+        return np.concatenate([found[r].packed[spans[r]] ** 2 for r in orders])
 
-    def permuted() -> list[float]:
-        return cross_norms(map(generator.permutation, parts[1:]))
+    # Permutations of their own set the scales, which thus favour no arrangement in the ranking.
+    n_pilots = max(n_resamples // 5, _LEAST_PILOTS)
+    counts = [span.sum() for span in spans.values()]
+    variances = np.zeros(sum(counts))
 
-    norms = np.array([cross_norms(parts[1:]), *repeat("permuting", n_resamples, permuted)])
-    # The observed data count in the mean, so that all rows are treated alike.
-    typical = np.maximum(norms.mean(axis=0), np.finfo(float).eps)
-    return _ranked("independence", (norms / typical).sum(axis=1))
+    def pilot() -> None:
+        variances[:] += squares(permuted=True) / n_pilots
+
+    repeat("scaling cumulants", n_pilots, pilot)
+    weights = np.repeat(np.power(counts, -0.5), counts) / np.maximum(variances, np.finfo(float).eps)
+    null = repeat("permuting", n_resamples, lambda: (weights * squares(permuted=True)).sum())
+    return _ranked("independence", np.array([(weights * squares(permuted=False)).sum(), *null]))
 
 
 def gaussianity_test(

@@ -1,0 +1,109 @@
+"""Cumulant tensors, beside NumPy's rank-k update and the processor's limit."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from scipy.linalg.blas import dsyrk
+
+import segre
+from harness import Figure, peak_fma, race, require_agreement
+from segre._core.arrays import Floats
+from segre.moments import Accumulator, contracted_cumulant, cumulant
+from segre.tensor import multilinear
+
+N_SAMPLES = 100_000
+
+
+def mixed(dim: int, n_samples: int = N_SAMPLES) -> Floats:
+    rng = np.random.default_rng(0)
+    return rng.exponential(size=(n_samples, dim)) @ rng.normal(size=(dim, dim))
+
+
+def numpy_fourth_cumulant(samples: Floats, block: int = 1024) -> Floats:
+    """A symmetric rank-k update over the distinct products of pairs."""
+    x = np.ascontiguousarray((samples - samples.mean(axis=0)).T)
+    dim, n = x.shape
+    gram = np.zeros((dim * (dim + 1) // 2,) * 2, order="F")
+    for start in range(0, n, block):
+        part = x[:, start : start + block]
+        pairs = np.empty((len(gram), part.shape[1]))
+        for j in range(dim):
+            np.multiply(part[: j + 1], part[j], out=pairs[j * (j + 1) // 2 :][: j + 1])
+        dsyrk(1 / n, pairs.T, 1.0, gram, trans=1, overwrite_c=1)
+    low, high = np.sort(np.indices((dim, dim)), axis=0)
+    pair = high * (high + 1) // 2 + low
+    products = np.multiply.outer(*[x @ x.T / n] * 2)
+    pairings = products + products.transpose(0, 2, 1, 3) + products.transpose(0, 2, 3, 1)
+    dense: Floats = (np.triu(gram) + np.triu(gram, 1).T)[pair][:, :, pair] - pairings
+    return dense
+
+
+def limit(dim: int, order: int) -> tuple[str, float]:
+    return peak_fma(2 * N_SAMPLES * math.comb(dim + order - 1, order))
+
+
+def bench_fourth() -> Iterator[Figure]:
+    for dim in (20, 50):
+        x = mixed(dim)
+        times, answers = race(partial(cumulant, x, 4), partial(numpy_fourth_cumulant, x), rounds=3)
+        require_agreement(*answers)
+        yield Figure(f"cumulant 4, {dim} variables", times[0], ("NumPy", times[1]), limit(dim, 4))
+
+
+def bench_orders() -> Iterator[Figure]:
+    for order, dim in [(3, 20), (3, 100), (5, 20), (6, 15)]:
+        times, _ = race(partial(cumulant, mixed(dim), order), rounds=3)
+        yield Figure(f"cumulant {order}, {dim} variables", times[0], limit=limit(dim, order))
+
+
+def bench_scaling() -> Iterator[Figure]:
+    def on_two_threads(x: Floats) -> object:
+        with segre.threads(2):
+            return cumulant(x, 4)
+
+    for dim in (20, 50):
+        x = mixed(dim)
+        times, answers = race(partial(on_two_threads, x), partial(cumulant, x, 4))
+        require_agreement(*answers, rtol=0)
+        yield Figure(f"cumulant 4, {dim}, two threads", times[0], ("one thread", times[1]))
+
+    many = mixed(20, 10 * N_SAMPLES)
+
+    def in_chunks() -> object:
+        gathered = Accumulator(4)
+        for chunk in np.split(many, 100):
+            gathered.update(chunk)
+        return gathered.cumulant()
+
+    calls = partial(cumulant, many, 4), partial(cumulant, many[:N_SAMPLES], 4), in_chunks
+    (whole, tenth, chunked), answers = race(*calls)
+    require_agreement(answers[2], answers[0])
+    yield Figure(
+        "cumulant 4, 20, 1,000,000 samples", whole, note=f"{whole / tenth:.1f} times a tenth"
+    )
+    yield Figure("the same in 100 chunks", chunked, ("one call", whole))
+
+
+def bench_contractions() -> Iterator[Figure]:
+    x = mixed(200)
+
+    def numpy_slice() -> Floats:
+        centred = x - x.mean(axis=0)
+        y = centred @ x[0]
+        cross, weighted = y @ centred / len(x), centred * y[:, None]
+        second = weighted.T @ weighted - y.var() * (centred.T @ centred)
+        return np.asarray(second / len(x) - 2 * np.outer(cross, cross))
+
+    times, answers = race(partial(contracted_cumulant, x, 4, [x[0]] * 2), numpy_slice, rounds=3)
+    require_agreement(*answers)
+    yield Figure("cumulant 4 at (·, ·, v, v), 200", times[0], ("NumPy", times[1]))
+
+    tensor, matrix = cumulant(mixed(50, 100), 4), mixed(50, 50)
+    dense = tensor.to_dense()
+    times, answers = race(
+        partial(tensor.transform, matrix), partial(multilinear, dense, [matrix] * 4)
+    )
+    require_agreement(*answers)
+    yield Figure("A • T, order 4, 50 variables", times[0], ("dense multilinear", times[1]))
