@@ -78,7 +78,7 @@ def _mixed_moments(
     free: int,
 ) -> dict[Powers, Series]:
     """The central moments from order 0 to `free`, weighted by each product of projections."""
-    origin, orders = np.zeros((samples.dim if last is None else 1, 2)), range(1, free + 1)
+    origin = np.zeros((samples.dim if last is None else 1, 2))
     moments = {
         powers: {order: packed_zeros(len(origin), order) for order in range(free + 1)}
         for powers in _below(top)
@@ -96,6 +96,8 @@ def _mixed_moments(
                 for _ in range(power):
                     weights *= projection
             series[0] += weights.sum()
+            # One projection short of the whole, the highest order only meets its mean of zero.
+            orders = range(1, free + (sum(top) - sum(powers) != 1))
             for order, packed in power_sums(variables, weights, origin, orders).items():
                 series[order] += packed
     return moments
