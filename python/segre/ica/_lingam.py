@@ -49,7 +49,7 @@ class CausalModel(FrozenArrays):
         return labelled_edges(self.coefficients, self.names)
 
     def to_frame(self) -> Any:
-        """The coefficients as a pandas DataFrame: a row for each effect, a column for each cause."""
+        """The coefficients as a DataFrame: a row for each effect, a column for each cause."""
         return data_frame(self.coefficients, self.names, self.names)
 
     def __repr__(self) -> str:

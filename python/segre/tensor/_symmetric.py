@@ -327,7 +327,7 @@ def as_vectors(vectors: Iterable[ArrayLike], dim: int, order: int) -> list[Float
     for at, vector in enumerate(checked):
         if vector.shape != (dim,):
             raise InputError(
-                f"vectors[{at}] has shape {vector.shape}; give vectors that each have shape ({dim},)"
+                f"vectors[{at}] has shape {vector.shape}; give vectors, each of shape ({dim},)"
             )
     if len(checked) > order:
         raise InputError(f"there are {len(checked)} vectors; give at most the order, {order}")
