@@ -1,19 +1,20 @@
 """Source separation beside scikit-learn's FastICA, and causal order beside the lingam package."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 
 from harness import Figure, peer, race, require_agreement
 from segre import ica
+from segre._core.arrays import Floats
 
 
 def bench_jade() -> Iterator[Figure]:
     decomposition = peer("sklearn.decomposition")
     for n_samples, dim in [(10_000, 8), (100_000, 20), (50_000, 40)]:
         rng = np.random.default_rng(0)
-        draws = [rng.laplace, rng.uniform, rng.exponential]
+        draws: list[Callable[..., Floats]] = [rng.laplace, rng.uniform, rng.exponential]
         sources = np.column_stack([draws[at % 3](size=n_samples) for at in range(dim)])
         mixing = rng.normal(size=(dim, dim))
         x = (sources / sources.std(axis=0)) @ mixing.T

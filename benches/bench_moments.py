@@ -66,7 +66,7 @@ def bench_scaling() -> Iterator[Figure]:
     for dim in (20, 50):
         x = mixed(dim)
         times, answers = race(partial(on_two_threads, x), partial(cumulant, x, 4))
-        require_agreement(*answers, rtol=0)
+        require_agreement(answers[0], answers[1], rtol=0)
         yield Figure(f"cumulant 4, {dim}, two threads", times[0], ("one thread", times[1]))
 
     many = mixed(20, 10 * N_SAMPLES)

@@ -30,7 +30,7 @@ def choose_parents(
         penalty = math.log(n_samples) * np.count_nonzero(coefficients)
         return float(excess @ gram @ excess / noise + penalty)
 
-    return candidates[min(lasso_path(gram, cross, np.abs(full)), key=criterion) != 0]
+    return candidates[np.flatnonzero(min(lasso_path(gram, cross, np.abs(full)), key=criterion))]
 
 
 def lasso_path(gram: Floats, cross: Floats, ease: Floats) -> Iterator[Floats]:

@@ -39,19 +39,19 @@ class Block:
 class Samples:
     """An array, a data frame, or a chunked array such as Dask's, with its weights."""
 
-    def __init__(self, x: ArrayLike, weights: ArrayLike | None = None) -> None:
+    def __init__(self, x: ArrayLike, weights: Any = None) -> None:
         self.names: Names = column_names(x)
         self._x: Any = x if _is_chunked(x) else _in_memory(x)
         shape = tuple(self._x.shape)
         if len(shape) not in (1, 2) or not all(size > 0 for size in shape[1:]):
             raise InputError(f"x has shape {shape}; give an array of (n_samples, n_variables)")
         self.dim: int = shape[1] if len(shape) == 2 else 1
-        self._weights: Any = weights
-        if weights is not None:
-            self._weights = weights if _is_chunked(weights) else as_real(weights, "weights")
-            # Dask gives NaN for a length that it does not know yet.
-            if len(self._weights.shape) != 1 or abs(self._weights.shape[0] - shape[0]) > 0:
-                self._refuse_weights(shape[0])
+        as_given = weights is None or _is_chunked(weights)
+        self._weights: Any = weights if as_given else as_real(weights, "weights")
+        # Dask gives NaN for a length that it does not know yet, and that passes here.
+        lengths = shape[:1] if weights is None else self._weights.shape
+        if len(lengths) != 1 or abs(lengths[0] - shape[0]) > 0:
+            self._refuse_weights(shape[0])
         self._rows = max(BLOCK_ENTRIES // self.dim, LEAST_ROWS)
 
     @property

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable
 from fractions import Fraction
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -134,11 +134,12 @@ def _probabilities(moments: Floats, points: list[Floats]) -> Floats:
 
 def _lagrange(points: Floats) -> Floats:
     """The inverse Vandermonde matrix, rounded once: row i is the polynomial that marks state i."""
-    exact, rows = [Fraction(point) for point in points], []
+    exact, zero = [Fraction(point) for point in points], Fraction(0)
+    rows: list[Any] = []
     for own in exact:
         row, others = [Fraction(1)], [other for other in exact if other != own]
         for other in others:
-            row = [up - other * same for up, same in zip([0, *row], [*row, 0], strict=True)]
+            row = [up - other * same for up, same in zip([zero, *row], [*row, zero], strict=True)]
         scale = math.prod(own - other for other in others)
         rows.append([coefficient / scale for coefficient in row])
     return as_floats(rows, "the inverse of the powers of values")

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
+use pulp::{Simd, WithSimd};
 use segre_runtime::{Context, Result, ensure};
 
 /// Samples side by side: enough independent work to hide the latency of the exponentials.
@@ -72,41 +73,56 @@ fn negentropy(ctx: &Context, effect: &[f64], cause: &[f64], correlation: f64) ->
     let scale = (1.0 - correlation * correlation).max(f64::EPSILON).sqrt().recip();
     let (mut even, mut odd) = (0.0, 0.0);
     for (effect, cause) in effect.chunks(LANES * FACTORS).zip(cause.chunks(LANES * FACTORS)) {
-        let (log_cosh, bump) = ctx.simd().vectorize(
-            #[inline(always)]
-            || contrasts(effect, cause, scale, scale * correlation),
-        );
+        let residual = Residual { effect, cause, scale, slope: scale * correlation };
+        let (log_cosh, bump) = ctx.simd().dispatch(residual);
         (even, odd) = (even + log_cosh, odd + bump);
     }
     let n = effect.len() as f64;
     EVEN_WEIGHT * (even / n - GAUSSIAN_LOG_COSH).powi(2) + ODD_WEIGHT * (odd / n).powi(2)
 }
 
-/// The sums of `log cosh u` and `u exp(−u²/2)`, for `u = scale · effect − slope · cause`.
-///
-/// As `log cosh u = |u| + log((1 + exp(−2|u|)) / 2)`, a lane needs one logarithm, of a product.
-#[inline(always)]
-fn contrasts(effect: &[f64], cause: &[f64], scale: f64, slope: f64) -> (f64, f64) {
-    let (mut sizes, mut products, mut bumps) = ([0.0; LANES], [1.0; LANES], [0.0; LANES]);
-    for (effect, cause) in effect.chunks(LANES).zip(cause.chunks(LANES)) {
-        // Zeros add nothing to either sum.
-        let mut residuals = [0.0; LANES];
-        for ((u, effect), cause) in residuals.iter_mut().zip(effect).zip(cause) {
-            *u = scale * effect - slope * cause;
+/// The values `u = scale · effect − slope · cause`.
+struct Residual<'a> {
+    effect: &'a [f64],
+    cause: &'a [f64],
+    scale: f64,
+    slope: f64,
+}
+
+impl WithSimd for Residual<'_> {
+    /// The sums of `log cosh u` and of `u exp(−u²/2)`.
+    type Output = (f64, f64);
+
+    /// As `log cosh u = |u| + log((1 + exp(−2|u|)) / 2)`, a lane needs one logarithm, of a product.
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) -> (f64, f64) {
+        let (mut sizes, mut products, mut bumps) = ([0.0; LANES], [1.0; LANES], [0.0; LANES]);
+        for (effect, cause) in self.effect.chunks(LANES).zip(self.cause.chunks(LANES)) {
+            // Zeros add nothing to either sum.
+            let mut residuals = [0.0; LANES];
+            for ((u, effect), cause) in residuals.iter_mut().zip(effect).zip(cause) {
+                *u = self.scale * effect - self.slope * cause;
+            }
+            for (lane, u) in residuals.into_iter().enumerate() {
+                sizes[lane] += u.abs();
+                products[lane] *= mul_add::<S>(0.5, decay::<S>(2.0 * u.abs()), 0.5);
+                bumps[lane] = mul_add::<S>(u, decay::<S>(0.5 * u * u), bumps[lane]);
+            }
         }
-        for (lane, u) in residuals.into_iter().enumerate() {
-            sizes[lane] += u.abs();
-            products[lane] *= 0.5 + 0.5 * decay(2.0 * u.abs());
-            bumps[lane] += u * decay(0.5 * u * u);
-        }
+        let log_cosh = sizes.iter().zip(products).map(|(size, product)| size + product.ln());
+        (log_cosh.sum(), bumps.iter().sum())
     }
-    let log_cosh = sizes.iter().zip(products).map(|(size, product)| size + product.ln());
-    (log_cosh.sum(), bumps.iter().sum())
+}
+
+/// Every vector level has a fused instruction; the scalar one would call a slow routine.
+#[inline(always)]
+fn mul_add<S: Simd>(a: f64, b: f64, c: f64) -> f64 {
+    if S::F64_LANES > 1 { a.mul_add(b, c) } else { a * b + c }
 }
 
 /// `exp(−x)` for `x ≥ 0`, to about 1e-14, without branches so that it vectorises.
 #[inline(always)]
-fn decay(x: f64) -> f64 {
+fn decay<S: Simd>(x: f64) -> f64 {
     /// Adding this rounds to a whole number, which is left in the low bits.
     const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
     const TAYLOR: [f64; 12] = {
@@ -118,11 +134,11 @@ fn decay(x: f64) -> f64 {
         terms
     };
     let x = if x < 600.0 { x } else { 600.0 };
-    let shifted = ROUNDER - x * LOG2_E;
-    let rest = (ROUNDER - shifted) * LN_2 - x;
+    let shifted = mul_add::<S>(x, -LOG2_E, ROUNDER);
+    let rest = mul_add::<S>(ROUNDER - shifted, LN_2, -x);
     let mut series = TAYLOR[11];
     for term in TAYLOR[..11].iter().rev() {
-        series = series * rest + term;
+        series = mul_add::<S>(series, rest, *term);
     }
     f64::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 52))
 }
@@ -136,7 +152,10 @@ mod tests {
     #[test]
     fn decay_is_the_exponential() {
         for x in (0..50_000).map(|step| step as f64 * 0.0123) {
-            assert!((decay(x) - (-x).exp()).abs() <= 1e-13 * (-x).exp() + 1e-250, "{x}");
+            assert!(
+                (decay::<pulp::Scalar>(x) - (-x).exp()).abs() <= 1e-13 * (-x).exp() + 1e-250,
+                "{x}"
+            );
         }
     }
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,8 +26,8 @@ def moment(x: ArrayLike, order: int, weights: ArrayLike | None = None) -> Floats
     """The weighted mean of each sample's outer power."""
     samples = np.asarray(x, float)
     shares = np.ones(len(samples)) if weights is None else np.asarray(weights, float)
-    factors = [item for axis in range(order) for item in (samples, [order, axis])]
-    return np.asarray(np.einsum(shares, [order], *factors, range(order)) / shares.sum())  # type: ignore[arg-type]
+    factors: list[Any] = [item for axis in range(order) for item in (samples, [order, axis])]
+    return np.asarray(np.einsum(shares, [order], *factors, [*range(order)]) / shares.sum())
 
 
 def cumulant(x: ArrayLike, order: int, weights: ArrayLike | None = None) -> Floats:
@@ -34,8 +35,8 @@ def cumulant(x: ArrayLike, order: int, weights: ArrayLike | None = None) -> Floa
     moments = {size: moment(x, size, weights) for size in range(1, order + 1)}
     total = np.zeros_like(moments[order])
     for blocks in set_partitions(range(order)):
-        factors = [item for block in blocks for item in (moments[len(block)], block)]
-        total += _mobius(len(blocks)) * np.einsum(*factors, range(order))  # type: ignore[call-overload]
+        factors: list[Any] = [item for block in blocks for item in (moments[len(block)], block)]
+        total += _mobius(len(blocks)) * np.einsum(*factors, [*range(order)])
     return total
 
 
