@@ -98,6 +98,13 @@ def test_one_gaussian_source_is_allowed_and_two_warn():
         assert not ica.jade(sources @ SQUARE.T).identifiable
 
 
+def test_the_search_does_not_make_many_gaussians_look_like_sources():
+    x = np.random.default_rng(0).normal(size=(10_000, 16))
+    x[:, :4] = skewed(10_000)
+    with pytest.warns(RuntimeWarning, match="too close to Gaussian"):
+        assert ica.jade(x).near_gaussian == tuple(range(4, 16))
+
+
 def test_symmetric_sources_warn_at_order_three_alone():
     x = np.random.default_rng(0).laplace(size=(20_000, 4)) @ SQUARE.T
     assert ica.jade(x).identifiable

@@ -51,6 +51,9 @@ def test_arithmetic_and_norm(s):
     assert isinstance(result, SymmetricTensor)
     assert_array_equal(result, 1 - (2 * dense + 0.75 * dense**2))
     assert_array_equal(dense - s, np.zeros(s.shape))
+    assert_array_equal(1 / (s + 3), 1 / (dense + 3))
+    assert_array_equal(np.ones(s.dim) @ s, s @ np.ones(s.dim))
+    assert s.ndim == dense.ndim
     assert s.inner(result) == pytest.approx((dense * result).sum())
     assert (s * 1e200).norm() == pytest.approx(1e200 * np.linalg.norm(dense.ravel()))
 

@@ -22,7 +22,7 @@ from segre.ica._whitening import Components, as_source_count, whiten_samples
 from segre.moments import cumulant
 from segre.moments._samples import Samples
 
-# Standard errors from zero. The search for large cumulants inflates those of Gaussian sources.
+# Standard errors from zero.
 _CLEARLY_NONZERO = 4.0
 
 
@@ -37,7 +37,7 @@ class Separation(Components):
     order: int
     #: Each source's own cumulant: its skewness at order 3, its excess kurtosis at order 4.
     cumulants: Floats
-    #: The sources whose cumulant is within four standard errors of a Gaussian's zero.
+    #: The sources whose cumulant is no larger than the search would find in Gaussian noise.
     near_gaussian: tuple[int, ...]
     iterations: int
     converged: bool
@@ -129,9 +129,7 @@ def _separate(
         names=white.names,
         order=order,
         cumulants=own[ranked],
-        near_gaussian=tuple(
-            np.flatnonzero((abs(own) < _CLEARLY_NONZERO * errors)[ranked]).tolist()
-        ),
+        near_gaussian=_near_gaussian((abs(own) / errors)[ranked]),
         iterations=iterations,
         converged=converged,
     )
@@ -145,6 +143,16 @@ def _cumulant_and_error(source: Floats, order: int) -> tuple[float, float]:
     # A symmetric source with heavy tails has a far noisier skewness than a Gaussian.
     hermite = source * (squares - 3)
     return float(hermite.mean()), math.sqrt(max(variance, float(hermite.var())) / len(source))
+
+
+def _near_gaussian(scores: Floats) -> tuple[int, ...]:
+    """The largest set of sources whose cumulants, in standard errors, could all be noise.
+
+    Turning k Gaussian sources to their best advantage gives scores of up to about 2 sqrt(k).
+    """
+    weakest, counts = np.argsort(scores), np.arange(1, len(scores) + 1)
+    plausible = scores[weakest] < np.maximum(_CLEARLY_NONZERO, 1 + 2 * np.sqrt(counts))
+    return tuple(sorted(weakest[: counts[plausible].max(initial=0)].tolist()))
 
 
 def _reported(result: Separation) -> Separation:

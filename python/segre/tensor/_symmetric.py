@@ -124,6 +124,11 @@ class SymmetricTensor:
         return self._order
 
     @property
+    def ndim(self) -> int:
+        """The order, by NumPy's name."""
+        return self._order
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the dense tensor."""
         return (self._dim,) * self._order
@@ -283,6 +288,15 @@ class SymmetricTensor:
 
     def __truediv__(self, other: Any) -> Any:
         return self._combine(other, operator.truediv)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return self._combine(other, lambda own, theirs: theirs / own)
+
+    def __matmul__(self, other: ArrayLike) -> Any:
+        return self.to_dense() @ np.asarray(other)
+
+    def __rmatmul__(self, other: ArrayLike) -> Any:
+        return np.asarray(other) @ self.to_dense()
 
     def __pow__(self, other: Any) -> Any:
         return self._combine(other, operator.pow)
