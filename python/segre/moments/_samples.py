@@ -46,10 +46,11 @@ class Samples:
         if len(shape) not in (1, 2) or not all(size > 0 for size in shape[1:]):
             raise InputError(f"x has shape {shape}; give an array of (n_samples, n_variables)")
         self.dim: int = shape[1] if len(shape) == 2 else 1
-        as_given = weights is None or _is_chunked(weights)
-        self._weights: Any = weights if as_given else as_real(weights, "weights")
+        if weights is not None and not _is_chunked(weights):
+            weights = as_real(weights, "weights")
+        self._weights: Any = weights
         # Dask gives NaN for a length that it does not know yet, and that passes here.
-        lengths = shape[:1] if weights is None else self._weights.shape
+        lengths = shape[:1] if weights is None else weights.shape
         if len(lengths) != 1 or abs(lengths[0] - shape[0]) > 0:
             self._refuse_weights(shape[0])
         self._rows = max(BLOCK_ENTRIES // self.dim, LEAST_ROWS)

@@ -26,8 +26,10 @@ def moment(x: ArrayLike, order: int, weights: ArrayLike | None = None) -> Floats
     """The weighted mean of each sample's outer power."""
     samples = np.asarray(x, float)
     shares = np.ones(len(samples)) if weights is None else np.asarray(weights, float)
-    factors: list[Any] = [item for axis in range(order) for item in (samples, [order, axis])]
-    return np.asarray(np.einsum(shares, [order], *factors, [*range(order)]) / shares.sum())
+    factors: list[Any] = [shares, [order]]
+    for axis in range(order):
+        factors += [samples, [order, axis]]
+    return np.asarray(np.einsum(*factors, [*range(order)]) / shares.sum())
 
 
 def cumulant(x: ArrayLike, order: int, weights: ArrayLike | None = None) -> Floats:
