@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from segre._core.arrays import Floats, as_floats, as_real
 from segre._core.errors import InputError
@@ -39,7 +39,7 @@ class Block:
 class Samples:
     """An array, a data frame, or a chunked array such as Dask's, with its weights."""
 
-    def __init__(self, x: ArrayLike, weights: Any = None) -> None:
+    def __init__(self, x: Any, weights: Any = None) -> None:
         self.names: Names = column_names(x)
         self._x: Any = x if _is_chunked(x) else _in_memory(x)
         shape = tuple(self._x.shape)
