@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from segre._core.errors import InputError
@@ -26,7 +27,7 @@ class Shards(Generic[_Shared]):
     """Runs functions of `shared`: on `workers` if there are any, and else in this process."""
 
     def __init__(self, shared: _Shared, workers: Workers) -> None:
-        self._shared = shared
+        self._shared, self._workers = shared, workers
         self._parcel: Any = _Parcel(shared, __version__)
         self._executor: Executor | None = None
         if isinstance(workers, Executor | None):
@@ -41,6 +42,10 @@ class Shards(Generic[_Shared]):
     def has_workers(self) -> bool:
         return self._executor is not None
 
+    def _is_connected(self) -> bool:
+        is_dask = not isinstance(self._workers, Executor)
+        return not is_dask or getattr(self._workers, "status", None) == "running"
+
     def run(
         self, stage: str, tasks: Mapping[_Key, Callable[[_Shared], _Result]], *, are_small: bool
     ) -> Generator[tuple[_Key, _Result], None, None]:
@@ -52,7 +57,7 @@ class Shards(Generic[_Shared]):
         n_threads = min(runtime().threads, len(tasks))
         if self._executor is not None:
             sent = {key: partial(_run_parcel, task) for key, task in tasks.items()}
-            yield from _gather(stage, self._executor, sent, self._parcel)
+            yield from _gather(stage, self._executor, sent, self._parcel, self._is_connected)
         elif are_small and n_threads > 1:
             with _thread_pool(n_threads) as (pool, alone):
                 own = {key: partial(copy_context().run, alone, task) for key, task in tasks.items()}
@@ -95,16 +100,34 @@ def _on_dask(client: Any, parcel: _Parcel) -> tuple[Executor, Any]:
 
 
 def _gather(
-    stage: str, executor: Executor, tasks: Mapping[_Key, Callable[[Any], _Result]], argument: Any
+    stage: str,
+    executor: Executor,
+    tasks: Mapping[_Key, Callable[[Any], _Result]],
+    argument: Any,
+    is_connected: Callable[[], bool] = lambda: True,
 ) -> Generator[tuple[_Key, _Result], None, None]:
-    futures = {executor.submit(task, argument): key for key, task in tasks.items()}
+    """A Dask client that loses its scheduler may fail in many ways, or leave futures pending."""
+    pending: dict[Future[_Result], _Key] = {}
+    finished: SimpleQueue[Future[_Result]] = SimpleQueue()
     try:
-        for done, future in enumerate(as_completed(futures), 1):
-            yield futures[future], future.result()
-            report(stage, done, len(tasks))
+        for key, task in tasks.items():
+            future = executor.submit(task, argument)
+            pending[future] = key
+            future.add_done_callback(finished.put)
+        while pending and is_connected():
+            with suppress(Empty):
+                future = finished.get(timeout=1)
+                yield pending.pop(future), future.result()
+                report(stage, len(tasks) - len(pending), len(tasks))
+        if not pending:
+            return
+    except Exception:
+        if is_connected():
+            raise
     finally:
-        for future in futures:
+        for future in pending if is_connected() else ():
             future.cancel()
+    raise ConnectionError("the Dask scheduler was lost")
 
 
 @contextmanager

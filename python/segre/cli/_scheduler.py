@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import click
 
@@ -24,14 +25,14 @@ def dask_client(address: str | None) -> Iterator[Workers]:
     except ImportError:
         raise click.UsageError("--scheduler needs Dask; install segre's extra, [dask]") from None
     # What matters of its log reaches the user as an error below.
-    for name in ("distributed", "distributed.client"):
+    for name in ("distributed", "distributed.client", "asyncio", "tornado"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError) as error:
         remedy = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
         raise InputError(f"no Dask scheduler answers at {address} ({error}); {remedy}") from None
-    with client:
+    with _closing(client):
         if not client.nthreads():  # type: ignore[no-untyped-call]
             say(f"The scheduler at {address} has no workers yet; waiting for them.")
         try:
@@ -46,3 +47,14 @@ def dask_client(address: str | None) -> Iterator[Workers]:
         except (CancelledError, OSError):
             remedy = "run again; with --checkpoint, finished work is kept"
             raise InputError(f"the scheduler at {address} was lost; {remedy}") from None
+
+
+@contextmanager
+def _closing(client: Any) -> Iterator[None]:
+    """A client that lost its scheduler may fail to close, and would try again as Python exits."""
+    try:
+        yield
+    finally:
+        with suppress(Exception):
+            client.close(timeout=2)
+        client.status = "closed"
