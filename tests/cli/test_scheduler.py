@@ -92,3 +92,9 @@ def test_an_unreachable_scheduler_is_one_line(segre_command, primates):
     assert (run.exit_code, run.stderr.count("\n")) == (1, 1)
     assert f"no Dask scheduler answers at {address}" in run.stderr
     assert Path("old.nwk").read_text() == "precious"
+
+
+@pytest.mark.parametrize("address", ["", "tcp://", "unknown://"])
+def test_a_malformed_address_is_one_line(segre_command, primates, address):
+    run = segre_command("tree", primates, "--scheduler", address)
+    assert (run.exit_code, run.stderr.count("\n")) == (1, 1)

@@ -136,6 +136,8 @@ def test_bad_data_get_one_line_and_harm_no_file(content, words, mentions, segre_
         ["--resample", "loci"],
         ["--bootstrap", "2", "--resample", "genes"],
         ["--checkpoint", "in.fa"],
+        ["--bootstrap", "2", "--replicates", "-"],
+        ["-o", ""],
         ["--method", "markov", "--species", "map.txt"],
         ["--method", "paralinear", "--start", "t.nwk"],
         ["--start", "t.nwk", "--fixed", "t.nwk"],

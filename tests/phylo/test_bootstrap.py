@@ -160,3 +160,14 @@ def test_objects_unpickled_from_odd_addresses_work(evolve):
     assert robinson_foulds(sent(result.tree), result.tree) == 0
     assert sent(result).model.log_likelihood(data) == sent(result.model).log_likelihood(sent(data))
     assert sent(data).site_patterns.flags.aligned
+
+
+@pytest.mark.parametrize("method", ["markov", "paralinear", "svdquartets"])
+@pytest.mark.parametrize("n_known", [0, 300])
+def test_a_taxon_that_a_replicate_cannot_place_costs_other_edges_nothing(evolve, method, n_known):
+    states = evolve(8, 3000, change=0.1)[1].astype(int)
+    states[7, n_known:] = -1
+    call = {"method": method, "bootstrap": 10, "resample": 300, "outgroup": "3", "rng": 0}
+    alone, padded = infer_tree(states[:7], **call).tree, infer_tree(states, **call).tree
+    n_strong = [np.sum(tree.support >= 0.7) for tree in (alone, padded)]
+    assert n_strong[1] >= n_strong[0] >= 3

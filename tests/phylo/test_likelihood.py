@@ -248,3 +248,9 @@ def test_published_trees_are_found(reference_data, name):
     path = reference_data / "phylo" / name
     found = infer_tree(read_alignment(path), rng=0).tree
     assert robinson_foulds(found, read_tree(path.with_suffix(".ref.nwk"))) == 0
+
+
+def test_the_seed_hardly_moves_the_branch_lengths(primates):
+    data = read_alignment(primates)
+    totals = [np.nansum(infer_tree(data, rng=seed).tree.lengths) for seed in range(8)]
+    assert max(totals) < 1.2 * min(totals)

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from segre._core.errors import InputError
+from segre._core.files import check_writable
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"segr")
@@ -26,6 +27,7 @@ class Checkpoint:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"checkpoint has type {type(path).__name__}; give a path")
         self._name = os.fspath(path)
+        check_writable(path)
         with self._errors():
             # A relative name could be one that SQLite treats apart, such as ":memory:".
             self._database = sqlite3.connect(os.path.realpath(path), isolation_level=None)

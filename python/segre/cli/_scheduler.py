@@ -1,5 +1,6 @@
 """The connection behind --scheduler."""
 
+import asyncio
 import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -28,10 +29,12 @@ def dask_client(address: str | None) -> Iterator[Workers]:
     for name in ("distributed", "distributed.client", "asyncio", "tornado"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
+        # A client that fails to start complains again as it is collected, so try the address first.
+        asyncio.run(_knock(address))
         client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError, TypeError) as error:
+    except Exception as error:
         remedy = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
-        raise InputError(f"no Dask scheduler answers at {address} ({error}); {remedy}") from None
+        raise InputError(f"no Dask scheduler answers at {address or 'an empty address'} ({error}); {remedy}") from None
     with _closing(client):
         if not client.nthreads():  # type: ignore[no-untyped-call]
             say(f"The scheduler at {address} has no workers yet; waiting for them.")
@@ -47,6 +50,15 @@ def dask_client(address: str | None) -> Iterator[Workers]:
         except (CancelledError, OSError):
             remedy = "run again; with --checkpoint, finished work is kept"
             raise InputError(f"the scheduler at {address} was lost; {remedy}") from None
+
+
+async def _knock(address: str) -> None:
+    from distributed import Security
+    from distributed.comm import connect
+
+    credentials = Security().get_connection_args("client")  # type: ignore[no-untyped-call]
+    connection = await connect(address, _PATIENCE_SECONDS, **credentials)  # type: ignore[no-untyped-call]
+    await connection.close()
 
 
 @contextmanager

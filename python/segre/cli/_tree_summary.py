@@ -9,6 +9,7 @@ from segre.cli._output import counted
 from segre.phylo import Alignment, MarkovFit, Tree, TreeResult, count_patterns
 
 _MOST_LEAVES_DRAWN = 30
+_SATURATED = 3
 
 
 def summary(result: TreeResult, data: Alignment, of_species: bool, seconds: float) -> list[str]:
@@ -19,6 +20,9 @@ def summary(result: TreeResult, data: Alignment, of_species: bool, seconds: floa
     lines = [f"{result.method}: {data.n_taxa:,} taxa, {seconds:.2f} s"]
     if result.fit is not None:
         lines += _fit_summary(result.fit)
+    if n_long := int((result.tree.lengths > _SATURATED).sum()):
+        edges = f"{counted(n_long, 'edge')} with over {_SATURATED} substitutions a site"
+        lines.append(f"Saturated: {edges}; their lengths and places say little")
     if result.identical:
         groups = counted(len(result.identical), "group")
         n_rows = sum(map(len, result.identical))

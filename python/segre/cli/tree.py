@@ -18,6 +18,7 @@ from segre.cli._tree_summary import bootstrap_summary, drawing, summary
 from segre.phylo import Tree, infer_tree, read_tree, write_trees
 from segre.phylo._resampling import Resample
 from segre.phylo.inference import METHODS_TAKING, TREE_METHODS
+from segre.phylo.writing import TREE_FORMATS, choose_format
 
 _TREES = {"start", "fixed"}
 Allowance = int | Literal["all", "auto"]
@@ -156,12 +157,16 @@ def tree(
             f"--{'replicates' if replicates else 'resample'} needs --bootstrap N"
         )
     outputs = [destination, report_path, replicates, picture, checkpoint]
+    if "" in outputs or "-" in (replicates, checkpoint):
+        raise click.UsageError("an output has no file name; only -o and --json take '-'")
     refuse_overwriting([*source.paths, species, start, fixed], outputs)
     started = time.perf_counter()
     with job(threads):
         for path in {destination, report_path, replicates} - {"-"}:
             if path is not None:
                 check_writable(path)
+        if replicates:
+            choose_format(None, replicates, TREE_FORMATS)
         data = options.load_alignment(source)
         groups = options.load_species(species, data)
         rooting = options.split_names(outgroup, {*data.names, *(groups or {}).values()})

@@ -73,7 +73,15 @@ def with_support(tree: Tree, trees: Iterable[Tree], *, prune: bool = False) -> T
     >>> with_support(Tree.from_newick("((a,b),c,(d,e));"), replicates).to_newick()
     '((a,b)0.5,c,(d,e)1);'
     """
-    splits = _Splits(as_trees([tree]), prune=False)
+    return _labelled(tree, _Splits(as_trees([tree]), prune=False), trees, prune)
+
+
+def support_among(leaves: Sequence[str], tree: Tree, trees: Iterable[Tree]) -> Floats:
+    """The support that `with_support` would give each node, if only `leaves` were there."""
+    return _labelled(tree, _Splits([tree], True, leaves), trees, True).support
+
+
+def _labelled(tree: Tree, splits: "_Splits", trees: Iterable[Tree], prune: bool) -> Tree:
     # The last entry takes the edges whose split is not in `tree`.
     counts, n_trees = np.zeros(len(splits.table) + 1), 0
     for n_trees, other in enumerate(_iterable(trees), 1):
@@ -82,7 +90,7 @@ def with_support(tree: Tree, trees: Iterable[Tree], *, prune: bool = False) -> T
     if not n_trees:
         raise InputError("trees is empty; give at least one")
     own = splits.numbers[0]
-    support = np.where(own >= len(tree.leaves), counts[own] / n_trees, np.nan)
+    support = np.where(own >= len(splits.leaves), counts[own] / n_trees, np.nan)
     return Tree._from_preorder(tree.parents, tree.names, tree.lengths, support)
 
 
@@ -139,8 +147,8 @@ def shared_leaves(trees: Sequence[Tree]) -> list[str]:
 class _Splits:
     """The edges of some trees, numbered so that one split has one number in all."""
 
-    def __init__(self, trees: list[Tree], prune: bool) -> None:
-        names = shared_leaves(trees) if prune else trees[0].leaves
+    def __init__(self, trees: list[Tree], prune: bool, leaves: Sequence[str] = ()) -> None:
+        names = leaves or (shared_leaves(trees) if prune else trees[0].leaves)
         if not names:
             raise InputError("no leaf is in every tree; call each taxon the same in all")
         self.leaves = {name: number for number, name in enumerate(names)}

@@ -1,18 +1,29 @@
 """Running the replicates of a bootstrap."""
 
 from contextlib import closing
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any, TypeAlias
 from functools import partial
 
 import numpy as np
 
 from segre._core.arguments import draw_seed
-from segre._core.runtime import require_memory
+from segre._core.runtime import require_memory, runtime
+from segre._core.arrays import Floats
+from segre._core.errors import TooLargeError
+from segre.graphs.comparison import support_among
+from segre.phylo.patterns import PatternCounts
+from segre.phylo.results import TreeResult
 from segre.graphs import Tree
 from segre.phylo._resampling import Sample
 from segre.phylo._searches import Search, Venue
 
-# Taxa times patterns. Side by side, each replicate takes the memory of a whole search.
-_LARGEST_SIDE_BY_SIDE = 2 * 10**6
+_Replicate: TypeAlias = tuple[Tree, tuple[str, ...]]
+# In bytes. A larger search keeps all threads busy by itself.
+_LARGEST_SIDE_BY_SIDE = 600 * 10**6
+_BYTES_BESIDES_VECTORS = 150 * 10**6
 _BYTES_PER_LEAF = 100
 
 
@@ -21,29 +32,58 @@ def require_room(n_replicates: int, n_leaves: int) -> None:
     require_memory(n_replicates * (_BYTES_PER_LEAF * n_leaves + 3000), what, "ask for fewer")
 
 
-def replicate_trees(
-    search: Search, n_replicates: int, seed: int, n_cells: int, venue: Venue
-) -> tuple[Tree, ...]:
+def bootstrapped(
+    result: TreeResult, search: Search, n_replicates: int, seed: int, sample: Sample, venue: Venue
+) -> TreeResult:
     keys, checkpoint = [f"replicate/{number}" for number in range(n_replicates)], venue.checkpoint
-    trees = {key: Tree(**kept) for key in keys if checkpoint and (kept := checkpoint.get(key))}
+    done = {key: _restored(**kept) for key in keys if checkpoint and (kept := checkpoint.get(key))}
     tasks = {
-        key: partial(_replicate, search, seed, number)
+        key: partial(_replicate, search.for_replicates(result), seed, number)
         for number, key in enumerate(keys)
-        if key not in trees
+        if key not in done
     }
-    are_small = n_cells <= _LARGEST_SIDE_BY_SIDE
+    are_small = _fit_side_by_side(sample.counts)
     with closing(venue.shards.run("bootstrap", tasks, are_small=are_small)) as results:
-        for key, tree in results:
-            trees[key] = tree
+        for key, (tree, unplaced) in results:
+            done[key] = tree, unplaced
             if checkpoint:
-                arrays = {"parents": tree.parents, "lengths": tree.lengths}
-                checkpoint.put(
-                    key, {"names": tree.names} | {k: a.tolist() for k, a in arrays.items()}
-                )
-    return tuple(trees[key] for key in keys)
+                nodes = {"parents": tree.parents.tolist(), "lengths": tree.lengths.tolist()}
+                checkpoint.put(key, nodes | {"names": tree.names, "unplaced": unplaced})
+    replicates = [done[key] for key in keys]
+    trees = tuple(tree for tree, _ in replicates)
+    return replace(result, tree=_labelled(result, replicates), replicates=trees)
 
 
-def _replicate(search: Search, seed: int, number: int, sample: Sample) -> Tree:
+def _replicate(search: Search, seed: int, number: int, sample: Sample) -> _Replicate:
     rng = np.random.default_rng([seed, number])
-    tree = search.decided_tree(sample.replicate(rng), draw_seed(rng))
-    return Tree(tree.parents, tree.names, lengths=tree.lengths)
+    tree, unplaced = search.replicate(sample.replicate(rng), draw_seed(rng))
+    return Tree(tree.parents, tree.names, lengths=tree.lengths), unplaced
+
+
+def _restored(unplaced: list[str], **nodes: Any) -> _Replicate:
+    return Tree(**nodes), tuple(unplaced)
+
+
+def _fit_side_by_side(counts: PatternCounts) -> bool:
+    """Each replicate then takes the memory of a whole search."""
+    each = 64 * counts.n_states * counts.patterns.size + _BYTES_BESIDES_VECTORS
+    try:
+        require_memory(runtime().threads * each, "", "")
+    except TooLargeError:
+        return False
+    return each <= _LARGEST_SIDE_BY_SIDE
+
+
+def _labelled(result: TreeResult, replicates: list[_Replicate]) -> Tree:
+    """A taxon that a tree does not place is left out of that comparison: it hangs anywhere."""
+    tree, groups = result.tree, defaultdict(list)
+    for replicate, unplaced in replicates:
+        groups[frozenset([*unplaced, *result.unplaced])].append(replicate)
+
+    def shares(unplaced: Collection[str], trees: list[Tree]) -> Floats:
+        placed = [leaf for leaf in tree.leaves if leaf not in unplaced]
+        return support_among(placed, tree, trees) if placed else np.full(len(tree.parents), np.nan)
+
+    counts = sum(np.rint(len(g) * np.nan_to_num(shares(key, g))) for key, g in groups.items())
+    support = shares(set(result.unplaced), [tree]) * counts / len(replicates)
+    return Tree._from_preorder(tree.parents, tree.names, tree.lengths, support)

@@ -47,13 +47,14 @@ class Search(ABC):
     def for_replicates(self, result: TreeResult) -> "Search":
         return self
 
-    def decided_tree(self, counts: PatternCounts, seed: int) -> Tree:
-        """Without the edges that are ties: those fall the same way each time, like strong ones."""
+    def replicate(self, counts: PatternCounts, seed: int) -> tuple[Tree, tuple[str, ...]]:
+        """The tree and its unplaced taxa. Ties are collapsed: they fall one way each time."""
         try:
-            tree = self.run(counts, [], seed).tree
+            result = self.run(counts, [], seed)
         except TooFewRowsError:
-            return star(counts.names)
-        return collapsed(tree, (tree.support == 0) | (tree.lengths == 0))
+            return star(counts.names), ()
+        tree = result.tree
+        return collapsed(tree, (tree.support == 0) | (tree.lengths == 0)), result.unplaced
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from segre._core.errors import InputError
 from segre._core.shards import Shards, Workers
 from segre.graphs import Tree, with_support
 from segre.phylo._ascertainment import warn_of_variable_sites_alone
-from segre.phylo._bootstrap import replicate_trees, require_room
+from segre.phylo._bootstrap import bootstrapped, require_room
 from segre.phylo._outgroups import outgroup_tips
 from segre.phylo._resampling import Resample, Sample, as_sample
 from segre.phylo._searches import (
@@ -146,9 +146,7 @@ def infer_tree(
             )
         if not n_replicates:
             return result
-        again = search.for_replicates(result)
-        trees = replicate_trees(again, n_replicates, seed, counts.patterns.size, venue)
-    return replace(result, tree=with_support(result.tree, trees), replicates=trees)
+        return bootstrapped(result, search, n_replicates, seed, sample, venue)
 
 
 def _default_method(data: Data, settings: Mapping[str, object]) -> str:

@@ -22,6 +22,8 @@ from segre.phylo._wiring import NO_EDGE, annotated, as_joins, as_tree, named_nod
 if TYPE_CHECKING:
     from segre._native.phylo import Searched
 
+_RESAMPLE_SIZE = 2  # As in the kernel.
+
 
 class EdgeContest(NamedTuple):
     """An inner edge against the two other ways to join the four subtrees around it.
@@ -135,7 +137,7 @@ def markov_tree(
     found = native.markov_tree(runtime(), counts._native(), start, settings)
     lengths = np.array(found["lengths"])
     # Identical rows stay together in a resample that draws any of the changes above them.
-    of_copies = -np.expm1(-lengths[: counts.n_taxa] * counts.n_sites)
+    of_copies = -np.expm1(-lengths[: counts.n_taxa] * _RESAMPLE_SIZE * counts.n_sites)
     support = np.append(of_copies, [contest[2] for contest in found["contests"]])
     if given is not None and joins is not None and is_fixed:
         support[: counts.n_taxa] = np.nan

@@ -17,6 +17,8 @@ use super::process::{Process, Strengths};
 const PART_SIZE: usize = 16;
 /// Parts times halves. A large tree has one trial for every four parts.
 const FEWEST_TRIALS: usize = 16;
+/// Multiply-adds for one pass over the tree.
+const SMALL_WORK: usize = 40_000_000;
 const PASSES: usize = 3;
 /// The strengths tried are the powers of this, within `LEVELS`.
 const RATIO: f64 = 3.0;
@@ -24,31 +26,39 @@ const LEVELS: std::ops::RangeInclusive<i32> = 0..=8;
 const FIRST_LEVEL: i32 = 2;
 /// Edges may stray only if that makes the held-out sites this much likelier, in log units.
 const EVIDENCE: f64 = 5.0;
+/// Among the ways to stray, a smaller gain than this is a tie.
+const NOTABLE: f64 = 0.2;
 
 pub(super) fn choose_strengths<const K: usize>(fit: &Fit<K>, seed: u64) -> Result<Strengths> {
-    let halves = split_sites(fit, seed);
     let parts = fit.tree.regions(|_, size| size >= PART_SIZE);
     let n_trials = FEWEST_TRIALS.min(2 * parts.len()).max(parts.len() / 4);
+    // On few taxa the choice would hang on one draw of the halves, and more draws cost little.
+    let affordable = SMALL_WORK / (fit.tree.n_edges() * fit.sites.n_floats() * K);
+    let n_draws = (FEWEST_TRIALS / n_trials).min(affordable).max(1);
+    let draws: Vec<_> = (0..n_draws).map(|draw| split_sites(fit, seed, draw)).collect();
     let mut known: Vec<(Strengths, f64)> = Vec::new();
     let mut held_out = |strengths: Strengths| -> Result<f64> {
         if let Some(&(_, score)) = known.iter().find(|(tried, _)| *tried == strengths) {
             return Ok(score);
         }
         let process = Process { strengths, ..fit.process.clone() };
-        let scores = fit.ctx.map_with(0..n_trials, Scratch::default, |scratch, trial| {
+        let scores = fit.ctx.map_with(0..n_draws * n_trials, Scratch::default, |scratch, number| {
+            let (halves, trial) = (&draws[number / n_trials], number % n_trials);
             let patch = Patch::new(fit, &parts[trial * parts.len() / n_trials], scratch);
             let engine =
                 |half: usize| Engine { process: &process, weights: &halves[half], ..fit.engine() };
             train_and_judge(patch, engine(trial % 2), engine(1 - trial % 2))
         })?;
-        known.push((strengths, scores.iter().sum()));
-        Ok(scores.iter().sum())
+        let score = scores.iter().sum::<f64>() / n_draws as f64;
+        known.push((strengths, score));
+        Ok(score)
     };
     let Strengths { composition, exchange } = fit.process.strengths;
     let composition =
         choose(composition, |composition| held_out(Strengths { composition, exchange }))?;
     let exchange = choose(exchange, |exchange| held_out(Strengths { composition, exchange }))?;
-    Ok(Strengths { composition, exchange })
+    let best = Strengths { composition, exchange };
+    Ok(if held_out(best)? > held_out(Strengths::RIGID)? + EVIDENCE { best } else { Strengths::RIGID })
 }
 
 /// The held-out log-likelihood, up to a term that does not depend on this part.
@@ -77,18 +87,18 @@ fn choose(current: f64, mut score: impl FnMut(f64) -> Result<f64>) -> Result<f64
     for direction in [-1, 1] {
         while LEVELS.contains(&(level + direction)) && (level - start) * direction >= 0 {
             let next = score(RATIO.powi(level + direction))?;
-            if next < best + 0.2 {
+            if next < best + NOTABLE {
                 break;
             }
             (level, best) = (level + direction, next);
         }
     }
-    Ok(if best > rigid + EVIDENCE { RATIO.powi(level) } else { f64::INFINITY })
+    Ok(if best > rigid + NOTABLE { RATIO.powi(level) } else { f64::INFINITY })
 }
 
 /// The slots' weights in each half. What is not a whole site is shared equally.
-fn split_sites<const K: usize>(fit: &Fit<K>, seed: u64) -> [Buffer; 2] {
-    let (mut rng, weights) = (stream(seed, 0), fit.data.weights());
+fn split_sites<const K: usize>(fit: &Fit<K>, seed: u64, draw: usize) -> [Buffer; 2] {
+    let (mut rng, weights) = (stream(seed, 2 * draw as u64), fit.data.weights());
     let mut half = |weight: &f64| {
         let whole = Binomial::new(*weight as u64, 0.5).expect("a half is a probability");
         rng.sample(whole) as f64 + weight.fract() / 2.0

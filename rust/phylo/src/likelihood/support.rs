@@ -10,6 +10,9 @@ use super::patch::{Patch, Scratch};
 use super::sweep::{alternatives, polish_quartet, try_alternative};
 
 const REPLICATES: usize = 1000;
+/// A replicate has this many times the sites. With as many, the share of wins falls far short of
+/// the chance that the edge is true, since a replicate's noise comes on top of the data's own.
+const SIZE: f32 = 2.0;
 /// This many of the sites that matter most are resampled one by one. The others are many and
 /// small, and their sum is drawn from its normal limit.
 const SINGLE_SITES: usize = 96;
@@ -27,7 +30,7 @@ pub struct Contest {
 
 /// Random numbers that all edges share.
 struct Draws {
-    /// How many more times than once each single site is drawn.
+    /// How far each single site's weight is from 1.
     extra: Vec<[f32; REPLICATES]>,
     normal: [[f32; REPLICATES]; 2],
 }
@@ -66,12 +69,12 @@ pub(super) fn contests<const K: usize>(fit: &Fit<K>, seed: u64) -> Result<Vec<Co
 
 impl Draws {
     fn new(seed: u64) -> Self {
-        let (mut rng, once) = (stream(seed, 1), Poisson::new(1f32).expect("a positive mean"));
-        let extra = (0..SINGLE_SITES).map(|_| std::array::from_fn(|_| rng.sample(once) - 1.0));
+        let (mut rng, times) = (stream(seed, 1), Poisson::new(SIZE).expect("a positive mean"));
+        let extra = (0..SINGLE_SITES).map(|_| std::array::from_fn(|_| rng.sample(times) / SIZE - 1.0));
         let extra = extra.collect();
         Self {
             extra,
-            normal: [(); 2].map(|()| std::array::from_fn(|_| rng.sample(StandardNormal))),
+            normal: [(); 2].map(|()| std::array::from_fn(|_| rng.sample::<f32, _>(StandardNormal) / SIZE.sqrt())),
         }
     }
 
@@ -134,7 +137,7 @@ mod tests {
             };
             let wins = (0..2000).filter(|_| {
                 let drawn: Vec<f32> =
-                    weights.iter().map(|&w| rng.sample(Poisson::new(w).unwrap())).collect();
+                    weights.iter().map(|&w| rng.sample(Poisson::new(SIZE * w).unwrap())).collect();
                 lead(&drawn, 0).min(lead(&drawn, 1)) > 0.0
             });
             let expected = wins.count() as f64 / 2000.0;
