@@ -37,6 +37,9 @@ def bench_cichlids() -> Iterator[Figure]:
     yield Figure(
         "segre tree, cichlids", seconds, note=f"{note}, {missed(read_tree(files[2]), report)}"
     )
+    replicated, memory, _ = run_command(files[0], "--species", files[1], "--bootstrap", 100)
+    note = f"{memory}, {replicated / seconds:.0f} times one run"
+    yield Figure("the same, 100 bootstraps", replicated, note=note)
 
 
 def bench_coalescent() -> Iterator[Figure]:

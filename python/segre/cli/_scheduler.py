@@ -34,7 +34,9 @@ def dask_client(address: str | None) -> Iterator[Workers]:
         client = Client(address, timeout=_PATIENCE_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except Exception as error:
         remedy = "give the address that `dask scheduler` prints, such as tcp://HOST:8786"
-        raise InputError(f"no Dask scheduler answers at {address or 'an empty address'} ({error}); {remedy}") from None
+        raise InputError(
+            f"no Dask scheduler answers at {address or 'an empty address'} ({error}); {remedy}"
+        ) from None
     with _closing(client):
         if not client.nthreads():  # type: ignore[no-untyped-call]
             say(f"The scheduler at {address} has no workers yet; waiting for them.")

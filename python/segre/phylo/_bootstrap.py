@@ -1,24 +1,24 @@
 """Running the replicates of a bootstrap."""
 
-from contextlib import closing
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import closing
 from dataclasses import replace
-from typing import Any, TypeAlias
 from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from segre._core.arguments import draw_seed
-from segre._core.runtime import require_memory, runtime
 from segre._core.arrays import Floats
 from segre._core.errors import TooLargeError
-from segre.graphs.comparison import support_among
-from segre.phylo.patterns import PatternCounts
-from segre.phylo.results import TreeResult
+from segre._core.runtime import require_memory, runtime
 from segre.graphs import Tree
+from segre.graphs.comparison import support_among
 from segre.phylo._resampling import Sample
 from segre.phylo._searches import Search, Venue
+from segre.phylo.patterns import PatternCounts
+from segre.phylo.results import TreeResult
 
 _Replicate: TypeAlias = tuple[Tree, tuple[str, ...]]
 # In bytes. A larger search keeps all threads busy by itself.

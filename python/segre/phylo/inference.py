@@ -4,14 +4,13 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
-from dataclasses import replace
 from typing import Literal
 
 from segre._core.arguments import RandomState, as_integer, draw_seed
 from segre._core.checkpoint import Checkpoint
 from segre._core.errors import InputError
 from segre._core.shards import Shards, Workers
-from segre.graphs import Tree, with_support
+from segre.graphs import Tree
 from segre.phylo._ascertainment import warn_of_variable_sites_alone
 from segre.phylo._bootstrap import bootstrapped, require_room
 from segre.phylo._outgroups import outgroup_tips

@@ -42,13 +42,17 @@ pub(super) fn choose_strengths<const K: usize>(fit: &Fit<K>, seed: u64) -> Resul
             return Ok(score);
         }
         let process = Process { strengths, ..fit.process.clone() };
-        let scores = fit.ctx.map_with(0..n_draws * n_trials, Scratch::default, |scratch, number| {
-            let (halves, trial) = (&draws[number / n_trials], number % n_trials);
-            let patch = Patch::new(fit, &parts[trial * parts.len() / n_trials], scratch);
-            let engine =
-                |half: usize| Engine { process: &process, weights: &halves[half], ..fit.engine() };
-            train_and_judge(patch, engine(trial % 2), engine(1 - trial % 2))
-        })?;
+        let scores =
+            fit.ctx.map_with(0..n_draws * n_trials, Scratch::default, |scratch, number| {
+                let (halves, trial) = (&draws[number / n_trials], number % n_trials);
+                let patch = Patch::new(fit, &parts[trial * parts.len() / n_trials], scratch);
+                let engine = |half: usize| Engine {
+                    process: &process,
+                    weights: &halves[half],
+                    ..fit.engine()
+                };
+                train_and_judge(patch, engine(trial % 2), engine(1 - trial % 2))
+            })?;
         let score = scores.iter().sum::<f64>() / n_draws as f64;
         known.push((strengths, score));
         Ok(score)
@@ -58,7 +62,11 @@ pub(super) fn choose_strengths<const K: usize>(fit: &Fit<K>, seed: u64) -> Resul
         choose(composition, |composition| held_out(Strengths { composition, exchange }))?;
     let exchange = choose(exchange, |exchange| held_out(Strengths { composition, exchange }))?;
     let best = Strengths { composition, exchange };
-    Ok(if held_out(best)? > held_out(Strengths::RIGID)? + EVIDENCE { best } else { Strengths::RIGID })
+    Ok(if held_out(best)? > held_out(Strengths::RIGID)? + EVIDENCE {
+        best
+    } else {
+        Strengths::RIGID
+    })
 }
 
 /// The held-out log-likelihood, up to a term that does not depend on this part.

@@ -70,11 +70,14 @@ pub(super) fn contests<const K: usize>(fit: &Fit<K>, seed: u64) -> Result<Vec<Co
 impl Draws {
     fn new(seed: u64) -> Self {
         let (mut rng, times) = (stream(seed, 1), Poisson::new(SIZE).expect("a positive mean"));
-        let extra = (0..SINGLE_SITES).map(|_| std::array::from_fn(|_| rng.sample(times) / SIZE - 1.0));
+        let extra =
+            (0..SINGLE_SITES).map(|_| std::array::from_fn(|_| rng.sample(times) / SIZE - 1.0));
         let extra = extra.collect();
         Self {
             extra,
-            normal: [(); 2].map(|()| std::array::from_fn(|_| rng.sample::<f32, _>(StandardNormal) / SIZE.sqrt())),
+            normal: [(); 2].map(|()| {
+                std::array::from_fn(|_| rng.sample::<f32, _>(StandardNormal) / SIZE.sqrt())
+            }),
         }
     }
 
