@@ -82,9 +82,11 @@ impl<T: Count> Line<T> {
 
     #[inline(always)]
     fn subtract(&mut self, other: &Self) {
+        let (mut rest, other) = (*self, *other);
         for lane in 0..WIDTH {
-            self.0[lane] = self.0[lane].minus(other.0[lane]);
+            rest.0[lane] = rest.0[lane].minus(other.0[lane]);
         }
+        *self = rest;
     }
 
     #[inline(always)]
@@ -284,9 +286,9 @@ impl<T: Count> Pass<T> {
                     if rest.is_zero() {
                         continue;
                     }
-                    // A closure here would not be inlined, and so not use the wide registers.
+                    // Kept in memory: the optimiser would split a line in registers into lanes.
                     for c in ones(third_codes) {
-                        rest.subtract(&bins[c]);
+                        std::hint::black_box(&mut rest).subtract(&bins[c]);
                     }
                     bins[usize::from(state)] = rest;
                 }
