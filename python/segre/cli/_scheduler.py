@@ -56,7 +56,7 @@ def dask_client(address: str | None) -> Iterator[Workers]:
 
 async def _knock(address: str) -> None:
     from distributed import Security
-    from distributed.comm import connect
+    from distributed.comm.core import connect
 
     credentials = Security().get_connection_args("client")  # type: ignore[no-untyped-call]
     connection = await connect(address, _PATIENCE_SECONDS, **credentials)  # type: ignore[no-untyped-call]
