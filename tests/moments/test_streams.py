@@ -13,7 +13,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from segre import InputError
-from segre.moments import Accumulator, _samples, contracted_cumulant, cumulant, moment
+from segre.moments import (
+    Accumulator,
+    _samples,
+    contracted_cumulant,
+    cumulant,
+    cumulants_to_moments,
+    gaussian_moment,
+    moment,
+)
+from segre.tensor import SymmetricTensor
 from segre.testing.strategies import samples
 
 X = np.random.default_rng(0).exponential(size=(5000, 3))
@@ -114,6 +123,24 @@ def test_data_frames_keep_their_names():
     assert gathered.cumulant().to_frame().columns.tolist() == ["a", "b", "c"]
     with pytest.raises(InputError, match="same order"):
         gathered.update(frame[["b", "a", "c"]])
+
+
+def test_a_series_is_labelled_by_its_index():
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    mean, third = frame.describe().loc["mean"], cumulant(frame, 3)
+    assert SymmetricTensor.from_dense(mean)["c"] == mean["c"]
+    assert SymmetricTensor.from_diagonal(mean, 2)["c", "c"] == mean["c"]
+    close(cumulants_to_moments([mean, frame.cov(ddof=0)])[2], moment(frame, 2))
+    close(third.contract(mean, pd.Series([0, 1, 0])), third.contract(X.mean(axis=0))[1])
+    pick = pd.DataFrame([[0, 0, 2]], index=["twice c"], columns=frame.columns)
+    close(third.transform(pick)[("twice c",) * 3], 8 * third["c", "c", "c"])
+    for call in (
+        third.contract,
+        lambda v: contracted_cumulant(frame, 3, [v]),
+        lambda v: gaussian_moment(frame.cov(), 2, mean=v),
+    ):
+        with pytest.raises(InputError, match="same order"):
+            call(mean[::-1])
 
 
 def test_the_first_stored_format_still_loads():

@@ -21,6 +21,14 @@ def column_names(x: object) -> Names:
     return None if columns is None else tuple(columns)
 
 
+def row_names(x: Any) -> Names:
+    """The index of a pandas series or data frame, unless it only counts the rows."""
+    if not hasattr(x, "iloc"):
+        return None
+    labels = tuple(x.index)
+    return None if labels == tuple(range(len(labels))) else labels
+
+
 def as_names(names: Iterable[Hashable] | None, count: int) -> Names:
     labels = None if names is None else tuple(as_list(names))
     if labels is not None and len(labels) != count:

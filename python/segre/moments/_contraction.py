@@ -40,7 +40,7 @@ def contracted_cumulant(
     6.0
     """
     order, samples = as_order(order), Samples(x, weights)
-    given = as_vectors(vectors, samples.dim, order)
+    given = as_vectors(vectors, samples.dim, order, samples.names)
     # With no axis left, one projection takes the part of the variables.
     last = given.pop() if len(given) == order else None
     free, dim = order - len(given), samples.dim if last is None else 1

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import as_list
 from segre._core.arrays import as_floats
 from segre._core.errors import InputError
-from segre._core.labels import Names, common_names
+from segre._core.labels import Names, common_names, row_names
 from segre._core.runtime import require_memory
 from segre.moments._series import Series, as_tensor, to_cumulants, to_moments
 from segre.moments._sums import as_order
@@ -64,7 +64,8 @@ def gaussian_moment(
     centre = np.zeros(spread.dim) if mean is None else as_floats(mean, "mean", finite=True)
     if centre.shape != (spread.dim,):
         raise InputError(f"mean has shape {centre.shape}; give shape ({spread.dim},)")
-    return cumulants_to_moments([centre, spread], order)[order]
+    first = SymmetricTensor(centre, spread.dim, 1, names=row_names(mean))
+    return cumulants_to_moments([first, spread], order)[order]
 
 
 def _as_symmetric(tensor: ArrayLike, name: str) -> SymmetricTensor:

@@ -16,6 +16,7 @@ from segre._core.labels import (
     column_names,
     common_names,
     data_frame,
+    row_names,
     variable_index,
 )
 from segre._core.runtime import require_memory, runtime
@@ -93,7 +94,8 @@ class SymmetricTensor:
                 f"t is not symmetric: entries that should agree differ by {asymmetry:.3g}; "
                 "give symmetrize=True to average them"
             )
-        return cls._owning(packed, *shape, as_names(names, len(dense)) or column_names(t))
+        own = row_names(t) if dense.ndim == 1 else column_names(t)
+        return cls._owning(packed, *shape, as_names(names, len(dense)) or own)
 
     @classmethod
     def from_diagonal(
@@ -106,7 +108,7 @@ class SymmetricTensor:
         dim, order = len(values), as_integer(order, "order", low=1, high=MAX_ORDER)
         packed = packed_zeros(dim, order)
         packed[_diagonal_positions(dim, order)] = values
-        return cls._owning(packed, dim, order, as_names(names, dim))
+        return cls._owning(packed, dim, order, as_names(names, dim) or row_names(diagonal))
 
     @property
     def packed(self) -> Floats:
@@ -238,7 +240,7 @@ class SymmetricTensor:
     def contract(self, *vectors: ArrayLike) -> Any:
         """Sum one axis against each vector: a symmetric tensor, or a float if no axis is left."""
         packed, order = self._packed, self._order
-        for vector in as_vectors(vectors, self._dim, order):
+        for vector in as_vectors(vectors, self._dim, order, self._names):
             out = packed_zeros(self._dim, order - 1)
             native.contract(runtime(), (self._dim, order), packed, vector, out)
             packed, order = out, order - 1
@@ -251,7 +253,7 @@ class SymmetricTensor:
             raise InputError(f"matrix has shape {factor.shape}; give shape (new dim, {self._dim})")
         common_names(self._names, column_names(matrix))
         old, new = (self._dim, self._order), (len(factor), self._order)
-        labels, out = as_names(names, len(factor)), packed_zeros(*new)
+        labels, out = as_names(names, len(factor)) or row_names(matrix), packed_zeros(*new)
         native.transform(runtime(), old, self._packed, factor.reshape(-1), new, out)
         return self._owning(out, *new, labels)
 
@@ -335,14 +337,16 @@ class SymmetricTensor:
         )
 
 
-def as_vectors(vectors: Iterable[ArrayLike], dim: int, order: int) -> list[Floats]:
+def as_vectors(vectors: Iterable[ArrayLike], dim: int, order: int, names: Names) -> list[Floats]:
     """Vectors to contract with a tensor of this shape."""
-    checked = [as_floats(v, f"vectors[{at}]", finite=True) for at, v in enumerate(as_list(vectors))]
+    given = as_list(vectors)
+    checked = [as_floats(v, f"vectors[{at}]", finite=True) for at, v in enumerate(given)]
     for at, vector in enumerate(checked):
         if vector.shape != (dim,):
             raise InputError(
                 f"vectors[{at}] has shape {vector.shape}; give vectors, each of shape ({dim},)"
             )
+        common_names(names, row_names(given[at]))
     if len(checked) > order:
         raise InputError(f"there are {len(checked)} vectors; give at most the order, {order}")
     return checked
