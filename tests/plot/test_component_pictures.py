@@ -17,6 +17,11 @@ def test_each_source_has_its_own_axes():
     assert_array_equal(figure.axes[0].lines[0].get_xydata(), np.c_[times, found.sources[:, 2]])
 
 
+def test_a_vector_is_one_signal():
+    (ax,) = plot.sources(pd.Series([3, 1, 2], name="pulse")).axes
+    assert (ax.get_ylabel(), ax.lines[0].get_ydata().tolist()) == ("pulse", [3, 1, 2])
+
+
 def test_a_long_signal_keeps_its_spikes():
     signal = np.zeros((300_000, 1))
     signal[123_457], signal[123_458] = 5, -7

@@ -46,8 +46,9 @@ def sources(
     """
     given = components.sources if isinstance(components, Components) else components
     signals, names = as_floats(given, "components", finite=True), column_names(given)
-    if signals.ndim != 2 or signals.size == 0:
+    if signals.ndim not in (1, 2) or signals.size == 0:
         raise InputError(f"components has shape {signals.shape}; give (n_samples, n_signals)")
+    signals = signals.reshape(len(signals), -1)
     n_samples, count = signals.shape
     keys = range(count) if which is None else as_list(which)
     chosen = [variable_index(key, names, count) for key in keys]
