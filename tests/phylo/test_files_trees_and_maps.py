@@ -164,6 +164,11 @@ def test_species_that_differ_by_a_slip_get_a_warning(path, slip):
         assert read(read_species, path, f"a,Red fox\nb,{slip}") == {"a": "Red fox", "b": slip}
 
 
+def test_an_empty_label_is_no_taxon(path):
+    text = sets("taxpartition s = fox: 1-2, wolf: 3, NA: 4-.", TAXA.replace("a2", "'' a2"))
+    assert read(read_species, path, text) == MAP
+
+
 def test_a_partition_by_itself_takes_numbers_from_the_given_samples(path):
     named = sets("taxpartition s = fox: a1 a2, wolf: b-1 absent", taxa="")
     assert read(read_species, path, named)["absent"] == "wolf"

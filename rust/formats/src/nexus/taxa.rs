@@ -40,7 +40,8 @@ impl Taxa {
             }
             (None, None) => Vec::new(),
         };
-        Ok(Self::new(words.into_iter().map(|word| word.text.into()).collect()))
+        let named = words.into_iter().filter(|word| !word.text.is_empty());
+        Ok(Self::new(named.map(|word| word.text.into()).collect()))
     }
 
     /// The taxon of that name, else of that number.
