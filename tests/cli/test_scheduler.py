@@ -32,7 +32,8 @@ def cluster(tmp_path):
         scheduler = start("scheduler", "--port", 0, *contact)
         own = ["--no-nanny", "--nthreads", 1, "--local-directory", tmp_path]
         workers = [start("worker", *own, *contact) for _ in range(2)]
-        client = stack.enter_context(Client(scheduler_file=str(contact[1]), timeout=60))
+        client = Client(scheduler_file=str(contact[1]), timeout=60, set_as_default=False)
+        stack.callback(client.close)
         client.wait_for_workers(2, timeout=60)
         yield SimpleNamespace(
             client=client, address=client.scheduler.address, scheduler=scheduler, workers=workers
