@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from segre._core.runtime import _progress, progress
+from segre._core.runtime import progress, report
 
 _T = TypeVar("_T")
 _INTERVAL = 0.05
@@ -12,11 +12,11 @@ _INTERVAL = 0.05
 
 def repeat(stage: str, total: int, work: Callable[[], _T]) -> list[_T]:
     """The results of `total` calls. The callback hears of rounds, not of the kernels inside."""
-    callback, told, results = _progress.get(), 0.0, []
+    told, results = 0.0, []
     for done in range(1, total + 1):
         with progress(None):
             results.append(work())
-        if callback and (done == total or time.monotonic() - told >= _INTERVAL):
-            callback(stage, done, total)
+        if done == total or time.monotonic() - told >= _INTERVAL:
+            report(stage, done, total)
             told = time.monotonic()
     return results

@@ -1,6 +1,5 @@
 """The connection behind --scheduler."""
 
-import asyncio
 import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -21,6 +20,8 @@ def dask_client(address: str | None) -> Iterator[Workers]:
     if address is None:
         yield None
         return
+    import asyncio  # Slow to import, and only a scheduler needs it.
+
     try:
         from distributed import Client, KilledWorker
     except ImportError:

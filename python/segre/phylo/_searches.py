@@ -155,9 +155,14 @@ class QuartetSearch(Search):
         voting = None
         if venue and (venue.checkpoint or venue.shards.has_workers):
             voting = BlockVoting(self.choice, venue.shards, venue.checkpoint)
-        members, limits = self.tips.members, (self.allowance, seed)
         found, how, census = native.quartet_tree(
-            runtime(), counts._native(), self.choice, members, *limits, voting
+            runtime(),
+            counts._native(),
+            self.choice,
+            self.tips.members,
+            self.allowance,
+            seed,
+            voting,
         )
         assembly = finish_assembly(found, self.tips.names, outgroup)
         return TreeResult(

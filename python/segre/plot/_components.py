@@ -13,12 +13,13 @@ from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError
 from segre._core.labels import column_names, variable_index
 from segre.graphs._layout import label
-from segre.ica import Components, Separation
 from segre.plot._canvas import ACCENT, FAINT, as_text, new_figure
 from segre.tensor import SymmetricTensor
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from segre.ica import Components
 
 MOST_PANELS = 36
 _DEFAULT_SLICES = 12
@@ -28,7 +29,7 @@ _MOST_TICKS, _LONGEST_NAME = 25, 20
 
 
 def sources(
-    components: Components | ArrayLike,
+    components: "Components | ArrayLike",
     which: Iterable[int | str] | None = None,
     *,
     times: ArrayLike | None = None,
@@ -44,6 +45,8 @@ def sources(
     times
         The time of each sample.
     """
+    from segre.ica import Components, Separation  # Else every command would load it.
+
     given = components.sources if isinstance(components, Components) else components
     signals, names = as_floats(given, "components", finite=True), column_names(given)
     if signals.ndim not in (1, 2) or signals.size == 0:
