@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import segre
-from segre.discrete import MarkovModel, em, fit_markov_model, recover_markov_model
+from segre.discrete import MarkovModel, _em, fit_markov_model, recover_markov_model
 from segre.phylo import PatternCounts, Tree
 from segre.testing.strategies import markov_models, trees
 
@@ -89,7 +89,7 @@ def test_em_never_lowers_the_likelihood(model):
     # The fit discards a worse iteration, so plain steps are checked without that guard.
     parameters, previous = model._parameters, -np.inf
     for _ in range(10):
-        _, log_likelihood, parameters = em._step(parameters, model._evidence(sites))
+        _, log_likelihood, parameters = _em._step(parameters, model._evidence(sites))
         assert log_likelihood >= previous - 1e-9
         previous = log_likelihood
 

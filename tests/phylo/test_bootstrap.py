@@ -18,9 +18,9 @@ from segre.phylo import (
     quartet_scores,
     robinson_foulds,
 )
+from segre.phylo._inference import TREE_METHODS
+from segre.phylo._quartets import QUARTET_METHODS
 from segre.phylo._resampling import as_sample
-from segre.phylo.inference import TREE_METHODS
-from segre.phylo.quartets import QUARTET_METHODS
 
 
 def as_alignment(states):

@@ -3,15 +3,15 @@
 import click
 
 from segre import __version__
-from segre.cli.compare import compare
-from segre.cli.convert import convert
-from segre.cli.info import info
-from segre.cli.patterns import patterns
-from segre.cli.plot import plot
-from segre.cli.quartets import quartets
-from segre.cli.simulate import simulate
-from segre.cli.splits import splits
-from segre.cli.tree import tree
+from segre.cli._compare import compare
+from segre.cli._convert import convert
+from segre.cli._info import info
+from segre.cli._patterns import patterns
+from segre.cli._plot import plot
+from segre.cli._quartets import quartets
+from segre.cli._simulate import simulate
+from segre.cli._splits import splits
+from segre.cli._tree import tree
 
 __all__ = ["main"]
 

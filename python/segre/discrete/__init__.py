@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from segre._core.lazy import on_first_use
+from segre.discrete._em import MarkovFit, fit_markov_model
 from segre.discrete._identifiability import Identifiability
+from segre.discrete._markov import MarkovModel
+from segre.discrete._spectral import MarkovRecovery, recover_markov_model
 from segre.discrete._substitution import gamma_rates
-from segre.discrete.em import MarkovFit, fit_markov_model
-from segre.discrete.markov import MarkovModel
-from segre.discrete.spectral import MarkovRecovery, recover_markov_model
 
 if TYPE_CHECKING:
     from segre.discrete._factorized import (

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from segre._core.lazy import on_first_use
-from segre.graphs.comparison import (
+from segre.graphs._comparison import (
     consensus,
     robinson_foulds,
     robinson_foulds_matrix,
     with_support,
 )
-from segre.graphs.tree import Tree
+from segre.graphs._tree import Tree
 
 if TYPE_CHECKING:
     from segre.graphs._directed import DAG, MixedGraph

@@ -17,7 +17,7 @@ from segre.discrete._nodes import Nodes
 from segre.discrete._observations import as_evidence
 from segre.discrete._parameters import Parameters
 from segre.discrete._random import random_parameters
-from segre.discrete.spectral import recover
+from segre.discrete._spectral import recover
 from segre.graphs import Tree
 from segre.latent import _responses
 from segre.latent._em import Stopping, as_stopping

@@ -2,19 +2,19 @@
 
 from segre.discrete import MarkovModel
 from segre.graphs import Tree, consensus, robinson_foulds, robinson_foulds_matrix, with_support
-from segre.phylo.alignment import Alignment
-from segre.phylo.assembly import QuartetAssembly, QuartetWeight, assemble_quartets
-from segre.phylo.counting import count_patterns
-from segre.phylo.files import read_alignment, read_species, read_tree, read_trees
-from segre.phylo.inference import infer_tree
-from segre.phylo.likelihood import EdgeContest, MarkovFit
-from segre.phylo.loci import join_alignments, one_snp_per_locus
-from segre.phylo.paralinear import distances
-from segre.phylo.patterns import Flattening, PatternCounts
-from segre.phylo.quartets import QuartetScores, quartet_scores
-from segre.phylo.results import QuartetCensus, TreeResult
-from segre.phylo.splits import WindowScores, split_scores, subflattening, window_split_scores
-from segre.phylo.writing import write_alignment, write_tree, write_trees
+from segre.phylo._alignment import Alignment
+from segre.phylo._assembly import QuartetAssembly, QuartetWeight, assemble_quartets
+from segre.phylo._counting import count_patterns
+from segre.phylo._files import read_alignment, read_species, read_tree, read_trees
+from segre.phylo._inference import infer_tree
+from segre.phylo._likelihood import EdgeContest, MarkovFit
+from segre.phylo._loci import join_alignments, one_snp_per_locus
+from segre.phylo._paralinear import distances
+from segre.phylo._patterns import Flattening, PatternCounts
+from segre.phylo._quartets import QuartetScores, quartet_scores
+from segre.phylo._results import QuartetCensus, TreeResult
+from segre.phylo._splits import WindowScores, split_scores, subflattening, window_split_scores
+from segre.phylo._writing import write_alignment, write_tree, write_trees
 
 __all__ = [
     "Alignment",

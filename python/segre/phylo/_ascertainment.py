@@ -2,9 +2,9 @@
 
 import warnings
 
-from segre.phylo.alignment import Alignment
-from segre.phylo.counting import Data
-from segre.phylo.patterns import PatternCounts
+from segre.phylo._alignment import Alignment
+from segre.phylo._counting import Data
+from segre.phylo._patterns import PatternCounts
 
 _ENOUGH_SITES = 100
 

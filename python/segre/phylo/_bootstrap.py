@@ -14,11 +14,11 @@ from segre._core.arrays import Floats
 from segre._core.errors import TooLargeError
 from segre._core.runtime import require_memory, runtime
 from segre.graphs import Tree
-from segre.graphs.comparison import support_among
+from segre.graphs._comparison import support_among
+from segre.phylo._patterns import PatternCounts
 from segre.phylo._resampling import Sample
+from segre.phylo._results import TreeResult
 from segre.phylo._searches import Search, Venue
-from segre.phylo.patterns import PatternCounts
-from segre.phylo.results import TreeResult
 
 _Replicate: TypeAlias = tuple[Tree, tuple[str, ...]]
 # In bytes. A larger search keeps all threads busy by itself.

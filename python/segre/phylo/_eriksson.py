@@ -8,8 +8,8 @@ from typing import TypeAlias
 from segre._core.runtime import runtime
 from segre.graphs import Tree
 from segre.phylo._outgroups import rooted
-from segre.phylo.patterns import PatternCounts
-from segre.phylo.splits import split_scorer
+from segre.phylo._patterns import PatternCounts
+from segre.phylo._splits import split_scorer
 
 Cluster: TypeAlias = frozenset[int]
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from segre._core.arguments import as_integer
 from segre._core.errors import InputError
-from segre.phylo.alignment import Alignment
-from segre.phylo.counting import Data, patterns_of_sites
-from segre.phylo.patterns import PatternCounts
+from segre.phylo._alignment import Alignment
+from segre.phylo._counting import Data, patterns_of_sites
+from segre.phylo._patterns import PatternCounts
 
 Resample: TypeAlias = Literal["sites", "loci"] | int
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from segre._core.errors import InputError
-from segre.phylo.patterns import PatternCounts
+from segre.phylo._patterns import PatternCounts
 
 _MISSING = -1
 _FEWEST_ROWS = 3

@@ -11,19 +11,19 @@ from segre._core.runtime import runtime
 from segre._core.shards import Shards
 from segre._native import phylo as native
 from segre.graphs import Tree
+from segre.phylo._assembly import finish_assembly
 from segre.phylo._eriksson import eriksson_tree
+from segre.phylo._likelihood import markov_tree
 from segre.phylo._outgroups import rooted
+from segre.phylo._paralinear import paralinear_tree
+from segre.phylo._patterns import PatternCounts
 from segre.phylo._quartet_blocks import BlockVoting
+from segre.phylo._quartets import MethodChoice
 from segre.phylo._resampling import Sample
+from segre.phylo._results import QuartetCensus, TreeResult
 from segre.phylo._rows import TooFewRowsError, all_rows, as_sites, distinct_rows
 from segre.phylo._species import Grouping
 from segre.phylo._wiring import collapsed, star
-from segre.phylo.assembly import finish_assembly
-from segre.phylo.likelihood import markov_tree
-from segre.phylo.paralinear import paralinear_tree
-from segre.phylo.patterns import PatternCounts
-from segre.phylo.quartets import MethodChoice
-from segre.phylo.results import QuartetCensus, TreeResult
 
 
 @dataclass(frozen=True)

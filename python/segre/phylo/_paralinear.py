@@ -8,10 +8,10 @@ from segre._core.arrays import Floats, allocate
 from segre._core.runtime import runtime
 from segre._native import phylo as native
 from segre.graphs import Tree
+from segre.phylo._counting import Data, count_patterns
 from segre.phylo._rows import Rows, as_sites
 from segre.phylo._taxa import Taxa
 from segre.phylo._wiring import as_tree
-from segre.phylo.counting import Data, count_patterns
 
 _ROUNDING = 1e-9
 

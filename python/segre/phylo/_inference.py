@@ -13,8 +13,11 @@ from segre._core.shards import Shards, Workers
 from segre.graphs import Tree
 from segre.phylo._ascertainment import warn_of_variable_sites_alone
 from segre.phylo._bootstrap import bootstrapped, require_room
+from segre.phylo._counting import Data, count_patterns
 from segre.phylo._outgroups import outgroup_tips
+from segre.phylo._quartets import QUARTET_METHODS, choose_method, mixture_rank
 from segre.phylo._resampling import Resample, Sample, as_sample
+from segre.phylo._results import TreeResult
 from segre.phylo._searches import (
     ErikssonSearch,
     MarkovSearch,
@@ -24,12 +27,9 @@ from segre.phylo._searches import (
     Venue,
 )
 from segre.phylo._species import SpeciesMap, group_samples
+from segre.phylo._splits import split_rank, warn_of_gaps
 from segre.phylo._taxa import listing
 from segre.phylo._wiring import check_leaves
-from segre.phylo.counting import Data, count_patterns
-from segre.phylo.quartets import QUARTET_METHODS, choose_method, mixture_rank
-from segre.phylo.results import TreeResult
-from segre.phylo.splits import split_rank, warn_of_gaps
 
 TREE_METHODS = ("markov", "paralinear", *QUARTET_METHODS, "eriksson")
 # The methods that take each setting. The first is the one that the setting implies.

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from segre.discrete import MarkovModel
 from segre.graphs import Tree
-from segre.phylo.assembly import QuartetWeight
-from segre.phylo.likelihood import MarkovFit
+from segre.phylo._assembly import QuartetWeight
+from segre.phylo._likelihood import MarkovFit
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._native import formats
 from segre.graphs import Tree
+from segre.phylo._alignment import Alignment
 from segre.phylo._folders import alignment_files, locus_names
+from segre.phylo._loci import join_alignments
 from segre.phylo._taxa import first_spellings, listing
-from segre.phylo.alignment import Alignment
-from segre.phylo.loci import join_alignments
 
 File: TypeAlias = str | os.PathLike[str] | IO[Any]
 _Opened: TypeAlias = str | tuple[str, Callable[[], bytes]]

@@ -14,8 +14,8 @@ from segre._core.runtime import require_memory
 from segre._native import phylo as native
 from segre.discrete._observations import Observations
 from segre.phylo._columns import indexed_columns
+from segre.phylo._patterns import PatternCounts, spell
 from segre.phylo._taxa import as_names
-from segre.phylo.patterns import PatternCounts, spell
 
 _UNKNOWN = -128
 

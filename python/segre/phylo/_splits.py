@@ -13,9 +13,9 @@ from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
 from segre._native import phylo as native
+from segre.phylo._counting import Data, count_patterns, patterns_of_sites
+from segre.phylo._patterns import PatternCounts
 from segre.phylo._taxa import Taxa, TaxonIndex
-from segre.phylo.counting import Data, count_patterns, patterns_of_sites
-from segre.phylo.patterns import PatternCounts
 
 _T = TypeVar("_T")
 _PAIRS_SUFFICE = "score subflattenings, which need only pairs of taxa, or leave out the gappy taxa"

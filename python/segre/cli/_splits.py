@@ -19,8 +19,8 @@ from segre.phylo import (
     read_tree,
     window_split_scores,
 )
+from segre.phylo._splits import as_side, split_rank
 from segre.phylo._taxa import TaxonIndex
-from segre.phylo.splits import as_side, split_rank
 from segre.plot._scores import MOST_LINES
 
 _HEADER = ("split", "size", "start", "end", "complete_sites", "score")

@@ -10,7 +10,7 @@ from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
 from segre._native import phylo as native
-from segre.graphs.tree import Tree
+from segre.graphs._tree import Tree
 
 _Numbers = NDArray[np.int32]
 _ROWS_AT_A_TIME = 256

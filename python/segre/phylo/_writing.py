@@ -14,11 +14,11 @@ import numpy as np
 from segre._core.errors import InputError
 from segre._core.files import whole_file
 from segre.graphs import Tree
-from segre.graphs.comparison import as_trees
+from segre.graphs._comparison import as_trees
+from segre.phylo._alignment import Alignment
+from segre.phylo._files import File
 from segre.phylo._folders import format_by_ending, has_tree_ending, unpacked_name
-from segre.phylo.alignment import Alignment
-from segre.phylo.files import File
-from segre.phylo.patterns import spell
+from segre.phylo._patterns import spell
 
 ALIGNMENT_FORMATS = ("fasta", "phylip", "nexus")
 TREE_FORMATS = ("newick", "nexus")

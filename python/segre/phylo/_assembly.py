@@ -14,10 +14,10 @@ from segre._core.runtime import runtime
 from segre._native import phylo as native
 from segre.graphs import Tree
 from segre.phylo._outgroups import rooted
+from segre.phylo._patterns import as_weights
+from segre.phylo._quartets import as_quartets
 from segre.phylo._taxa import Taxa, as_names
 from segre.phylo._wiring import star
-from segre.phylo.patterns import as_weights
-from segre.phylo.quartets import as_quartets
 
 if TYPE_CHECKING:
     from segre._native.phylo import Assembled

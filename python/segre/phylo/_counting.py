@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from segre._core.arguments import as_integer
 from segre._core.arrays import Indices, as_buffer, as_integers, as_real, code_type
 from segre._core.errors import InputError
+from segre.phylo._alignment import Alignment
 from segre.phylo._columns import Codes, distinct_columns, indexed_columns
+from segre.phylo._patterns import PatternCounts
 from segre.phylo._taxa import Taxa, TaxonIndex, as_names
-from segre.phylo.alignment import Alignment
-from segre.phylo.patterns import PatternCounts
 
 Data: TypeAlias = Alignment | PatternCounts | ArrayLike
 

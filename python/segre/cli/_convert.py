@@ -11,7 +11,7 @@ from segre.cli._job import job, say
 from segre.cli._output import counted, refuse_overwriting
 from segre.phylo import read_trees, write_alignment, write_trees
 from segre.phylo._folders import has_tree_ending
-from segre.phylo.writing import ALIGNMENT_FORMATS, TREE_FORMATS, choose_format
+from segre.phylo._writing import ALIGNMENT_FORMATS, TREE_FORMATS, choose_format
 
 
 @click.command()

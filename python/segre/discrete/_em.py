@@ -13,12 +13,12 @@ from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
 from segre._native import tree as native
+from segre.discrete._markov import MarkovModel
 from segre.discrete._nodes import Nodes
 from segre.discrete._observations import Data, Evidence
 from segre.discrete._parameters import Parameters
 from segre.discrete._random import StateCounts, node_states, random_parameters
-from segre.discrete.markov import MarkovModel
-from segre.discrete.spectral import recover, tree_evidence
+from segre.discrete._spectral import recover, tree_evidence
 from segre.graphs import Tree
 
 # An entry on its way to zero stops here, within the range of the kernels' fast arithmetic.

@@ -9,7 +9,7 @@ from segre.cli import _options as options
 from segre.cli._job import concerning, job, say
 from segre.cli._output import counted, output, refuse_overwriting, write_table
 from segre.phylo import Flattening, count_patterns
-from segre.phylo.patterns import spell
+from segre.phylo._patterns import spell
 
 
 @click.command()

@@ -10,11 +10,11 @@ from segre._core.arguments import as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre.discrete._identifiability import RANK_TOLERANCE, Identifiability
+from segre.discrete._markov import MarkovModel
 from segre.discrete._nodes import Nodes
 from segre.discrete._observations import Data, Evidence, as_evidence
 from segre.discrete._parameters import Parameters
 from segre.discrete._random import StateCounts, as_state_counts
-from segre.discrete.markov import MarkovModel
 from segre.graphs import Tree
 
 # Combinations of a tripod's slices, of which the one that best separates the states is used.

@@ -16,9 +16,9 @@ from segre.cli._scheduler import dask_client
 from segre.cli._tree_report import report
 from segre.cli._tree_summary import bootstrap_summary, drawing, summary
 from segre.phylo import Tree, infer_tree, read_tree, write_trees
+from segre.phylo._inference import METHODS_TAKING, TREE_METHODS
 from segre.phylo._resampling import Resample
-from segre.phylo.inference import METHODS_TAKING, TREE_METHODS
-from segre.phylo.writing import TREE_FORMATS, choose_format
+from segre.phylo._writing import TREE_FORMATS, choose_format
 
 _TREES = {"start", "fixed"}
 Allowance = int | Literal["all", "auto"]

@@ -7,8 +7,8 @@ import numpy as np
 
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
+from segre.phylo._alignment import Alignment
 from segre.phylo._taxa import first_spellings, listing
-from segre.phylo.alignment import Alignment
 
 _MISSING = -1
 
