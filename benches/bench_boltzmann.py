@@ -15,7 +15,7 @@ import segre
 from harness import Figure, peak_fma, peer, race, require_agreement
 from segre._core.arrays import Floats
 from segre.boltzmann import RBM, Ising, fit_rbm_pcd
-from segre.testing.reference.boltzmann import states
+from segre.testing.reference._boltzmann import states
 
 _PEAK_MEMORY = """
 import sys, time, numpy as np, segre

@@ -14,8 +14,8 @@ from harness import Figure, Skipped, peer, race, require_agreement
 from segre import gaussian
 from segre._core.arrays import Floats
 from segre.graphs import DAG, MixedGraph, UndirectedGraph
-from segre.testing.reference.gaussian import deviance
-from segre.testing.reference.graphs import linear_parameters
+from segre.testing.reference._gaussian import deviance
+from segre.testing.reference._graphs import linear_parameters
 
 N_SAMPLES = 2000
 

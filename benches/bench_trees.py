@@ -14,7 +14,7 @@ from commands import SEGRE_TREE, measure, write_fasta
 from harness import Figure, race, reference_file
 from quartet_fm import quartet_fm
 from segre.phylo import Tree, assemble_quartets, quartet_scores, read_tree
-from segre.testing.reference.quartets import tree_weight
+from segre.testing.reference._quartets import tree_weight
 from simulate import coalescent, one_gene, yule_tree
 
 

@@ -12,8 +12,8 @@ import segre
 from segre import algebra
 from segre.algebra import Variety
 from segre.graphs import DAG, MixedGraph, Tree, UndirectedGraph
-from segre.testing.reference import algebra as reference
-from segre.testing.strategies.algebra import rational_maps, varieties
+from segre.testing.reference import _algebra as reference
+from segre.testing.strategies import rational_maps, varieties
 
 QUARTET = Tree.from_newick("((a,b),(c,d));")
 

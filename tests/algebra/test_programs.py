@@ -15,7 +15,7 @@ import segre
 from segre import algebra
 from segre.algebra import Variety, _ideals, _programs
 from segre.graphs import Tree
-from segre.testing.reference.algebra import exact_pvalue
+from segre.testing.reference._algebra import exact_pvalue
 
 HARDY_WEINBERG = Variety(lambda a: [a**2, 2 * a * (1 - a), (1 - a) ** 2])
 NO_THREE_WAY = [[0, 1], [1, 2], [0, 2]]

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import segre
 from segre.boltzmann import RBM, Ising
 from segre.testing import strategies
-from segre.testing.reference import boltzmann as reference
+from segre.testing.reference import _boltzmann as reference
 
 SCALES = [1e-8, 1e-3, 0.3, 3, 30, 100, 1e3]
 scales = st.sampled_from(SCALES)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from segre.boltzmann import RBM, Estimate, Ising, fit_rbm_pcd
-from segre.testing.reference import boltzmann as reference
+from segre.testing.reference import _boltzmann as reference
 
 
 def assert_follows(samples, tensor):

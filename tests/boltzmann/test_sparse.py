@@ -9,7 +9,7 @@ from scipy import sparse
 
 from segre import TooLargeError
 from segre.boltzmann import Ising, fit_ising
-from segre.testing.reference import boltzmann as reference
+from segre.testing.reference import _boltzmann as reference
 
 
 def lattice(height, width, scale, seed=0):

@@ -14,7 +14,7 @@ from segre.decompose import (
     power_method,
     uniqueness,
 )
-from segre.testing.strategies.decompositions import cp_decompositions, factor_matrices
+from segre.testing.strategies import cp_decompositions, factor_matrices
 
 
 def gaussian_terms(shape, rank, seed=0):

@@ -11,8 +11,8 @@ import segre
 from segre import InputError
 from segre.decompose import CPDecomposition, cp, match_factors, symmetric_cp
 from segre.tensor import SymmetricTensor, mttkrp, rank_distance
-from segre.testing.reference import decompositions as reference
-from segre.testing.strategies.decompositions import cp_decompositions
+from segre.testing.reference import _decompositions as reference
+from segre.testing.strategies import cp_decompositions
 
 pytestmark = pytest.mark.filterwarnings("error")
 

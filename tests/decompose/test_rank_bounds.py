@@ -15,7 +15,7 @@ from segre.decompose import (
     real_rank_2x2x2,
 )
 from segre.tensor import multilinear, outer
-from segre.testing.reference.decompositions import is_supermodular
+from segre.testing.reference._decompositions import is_supermodular
 from segre.testing.strategies import tensor_shapes, tensors
 
 W = np.array([[[0, 1], [1, 0]], [[1, 0], [0, 0]]])

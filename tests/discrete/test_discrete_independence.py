@@ -10,8 +10,8 @@ from scipy import stats
 from segre import discrete
 from segre.discrete import BayesianNetwork
 from segre.graphs import DAG
-from segre.testing.reference import graphical as reference
-from segre.testing.strategies.graphical import bayesian_networks, markov_random_fields
+from segre.testing.reference import _graphical as reference
+from segre.testing.strategies import bayesian_networks, markov_random_fields
 
 SMALL = {"min_variables": 3, "max_variables": 5, "min_states": 2, "max_states": 3}
 

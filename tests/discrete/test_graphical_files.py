@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import segre
 from segre import discrete
 from segre.discrete import BayesianNetwork, MarkovRandomField
-from segre.testing.strategies.graphical import bayesian_networks, markov_random_fields
+from segre.testing.strategies import bayesian_networks, markov_random_fields
 
 BIF = """network lawn {
 }

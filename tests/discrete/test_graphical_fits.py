@@ -13,8 +13,8 @@ import segre
 from segre import discrete
 from segre.discrete import BayesianNetwork, MarkovChain, MarkovRandomField
 from segre.graphs import DAG
-from segre.testing.reference import graphical as reference
-from segre.testing.strategies.graphical import bayesian_networks, markov_random_fields
+from segre.testing.reference import _graphical as reference
+from segre.testing.strategies import bayesian_networks, markov_random_fields
 
 seeds = st.integers(0, 1000)
 

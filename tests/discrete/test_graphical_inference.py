@@ -12,8 +12,8 @@ from scipy import stats
 import segre
 from segre.discrete import BayesianNetwork, MarkovChain, MarkovRandomField
 from segre.graphs import DAG
-from segre.testing.reference import graphical as reference
-from segre.testing.strategies.graphical import bayesian_networks, markov_random_fields
+from segre.testing.reference import _graphical as reference
+from segre.testing.strategies import bayesian_networks, markov_random_fields
 
 models = st.one_of(
     markov_random_fields(zeros=0.2),

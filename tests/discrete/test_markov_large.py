@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import segre
 from segre.discrete import MarkovModel
 from segre.graphs import Tree
-from segre.testing.reference import markov as reference
+from segre.testing import reference
 
 
 def tree_of(parents, length):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from segre import tensor
 from segre.discrete import MarkovModel
 from segre.phylo import Alignment, PatternCounts, Tree, count_patterns
-from segre.testing.reference import markov as reference
+from segre.testing.reference import _markov as reference
 from segre.testing.strategies import markov_models, stochastic_matrices, trees
 
 any_models = markov_models(
@@ -36,7 +36,7 @@ def sites_of(model, n_sites=20):
 @given(small_models, st.data())
 def test_the_tensor_is_the_sum_over_histories(simd_level, model, data):
     nodes = some_of(data, model.nodes)
-    assert_allclose(model.tensor(nodes), reference.tensor(model, nodes), rtol=1e-12)
+    assert_allclose(model.tensor(nodes), reference.leaf_tensor(model, nodes), rtol=1e-12)
     assert model.tensor().sum() == pytest.approx(1, abs=1e-12)
 
 

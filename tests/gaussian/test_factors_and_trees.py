@@ -15,7 +15,7 @@ from segre.gaussian import (
     fit_probabilistic_pca,
 )
 from segre.graphs import Tree
-from segre.testing.reference import gaussian as reference
+from segre.testing.reference import _gaussian as reference
 from segre.testing.strategies import trees
 
 HEYWOOD = [[1, 0.8, 0.7], [0.8, 1, 0.4], [0.7, 0.4, 1]]

@@ -8,8 +8,8 @@ from scipy import stats
 
 from segre import InputError, TooLargeError
 from segre.gaussian import Gaussian
-from segre.testing.reference import gaussian as reference
-from segre.testing.strategies.graphs import covariances
+from segre.testing import reference
+from segre.testing.strategies import covariances
 
 JOINT = Gaussian([1, 2, 3], [[2, 1, 0.5], [1, 3, -1], [0.5, -1, 1]], names=["a", "b", "c"])
 

@@ -15,9 +15,9 @@ from segre.gaussian import (
     simulate,
 )
 from segre.graphs import DAG, MixedGraph
-from segre.testing.reference import gaussian as reference
-from segre.testing.reference.graphs import linear_covariance, linear_parameters
-from segre.testing.strategies.graphs import dags, mixed_graphs
+from segre.testing.reference import _gaussian as reference
+from segre.testing.reference._graphs import linear_covariance, linear_parameters
+from segre.testing.strategies import dags, mixed_graphs
 
 TWO_FACTORS = StructuralModel.from_edges(
     {"f -> a": 1, "f -> b": -2, "f -> c": 0.5, "g -> d": 1, "g -> {e h}": 3, "f <-> g": 0.4},

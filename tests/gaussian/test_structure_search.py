@@ -9,9 +9,9 @@ from scipy import stats
 import segre
 from segre.gaussian import StructuralModel, fit_graph, independence_test, learn_essential_graph
 from segre.graphs import DAG, pc_algorithm
-from segre.testing.reference import gaussian as reference
-from segre.testing.reference.graphs import linear_parameters
-from segre.testing.strategies.graphs import dags
+from segre.testing import reference
+from segre.testing.reference._graphs import linear_parameters
+from segre.testing.strategies import dags
 
 
 def model_of(dag):

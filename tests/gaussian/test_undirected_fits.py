@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from segre import InputError
 from segre.gaussian import Gaussian, fit_graph
 from segre.graphs import DAG, UndirectedGraph
-from segre.testing.reference import gaussian as reference
-from segre.testing.strategies.graphs import undirected_graphs
+from segre.testing.reference import _gaussian as reference
+from segre.testing.strategies import undirected_graphs
 
 SQUARE = UndirectedGraph(nx.cycle_graph(4))
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from segre import InputError, TooLargeError
 from segre.graphs import DAG, EssentialGraph, MixedGraph, UndirectedGraph, pc_algorithm
-from segre.testing.reference import graphs as reference
-from segre.testing.strategies.graphs import dags, mixed_graphs, undirected_graphs
+from segre.testing.reference import _graphs as reference
+from segre.testing.strategies import dags, mixed_graphs, undirected_graphs
 
 ACYCLIC = st.one_of(
     dags(min_nodes=3, max_nodes=5),

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from segre import InputError, TooLargeError
 from segre.graphs import DAG, MixedGraph
-from segre.testing.reference import graphs as reference
-from segre.testing.strategies.graphs import mixed_graphs
+from segre.testing.reference import _graphs as reference
+from segre.testing.strategies import mixed_graphs
 
 
 @given(mixed_graphs(min_nodes=4, max_nodes=7), st.data())

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from segre import ica, threads
 from segre.ica._pruning import lasso_path
-from segre.testing.reference.ica import causal_order
+from segre.testing.reference._ica import causal_order
 
 seeds = st.integers(0, 10_000)
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from segre import InputError, TooLargeError, ica, threads
 from segre.ica._diagonalize import orthogonal, slices
 from segre.moments import cumulant, independence_test
-from segre.testing.reference.ica import joint_rotation
+from segre.testing.reference._ica import joint_rotation
 
 MIXING = np.random.default_rng(1).normal(size=(7, 4))
 SQUARE = MIXING[:4]

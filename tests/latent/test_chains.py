@@ -12,8 +12,8 @@ from segre._core.runtime import runtime
 from segre._native.latent import forward_backward
 from segre.decompose import match_factors
 from segre.latent import HiddenMarkovModel, fit_hidden_markov, recover_hidden_markov
-from segre.testing.reference.latent import chain_counts, path_probabilities
-from segre.testing.strategies.latent import hidden_markov_models
+from segre.testing.reference._latent import chain_counts, path_probabilities
+from segre.testing.strategies import hidden_markov_models
 
 
 def random_model(k, m, stay=0.5, seed=0):

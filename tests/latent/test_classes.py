@@ -13,8 +13,8 @@ from segre import InputError, TooLargeError
 from segre.boltzmann import RBM
 from segre.decompose import match_factors
 from segre.latent import LatentClassModel, fit_latent_class, fit_naive_bayes
-from segre.testing.reference.latent import class_em_step, class_joints
-from segre.testing.strategies.latent import latent_class_models
+from segre.testing.reference._latent import class_em_step, class_joints
+from segre.testing.strategies import latent_class_models
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -14,7 +14,7 @@ import segre
 from segre import InputError
 from segre.latent import GaussianMixtureModel, fit_gaussian_mixture, pearson_mixtures
 from segre.moments import moment
-from segre.testing.reference.decompositions import mixture_step
+from segre.testing.reference._decompositions import mixture_step
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -12,8 +12,8 @@ import segre
 from segre import InputError
 from segre.decompose import match_factors
 from segre.latent import TopicModel, fit_lda, fit_topic_mixture, recover_topics
-from segre.testing.reference.latent import document_bound
-from segre.testing.strategies.latent import topic_models
+from segre.testing.reference._latent import document_bound
+from segre.testing.strategies import topic_models
 
 
 def random_model(k, n_words, concentration, seed=0):

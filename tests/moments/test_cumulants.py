@@ -13,7 +13,7 @@ from scipy import stats
 
 from segre import moments, threads
 from segre.moments import contracted_cumulant, cumulant, cumulants, moment
-from segre.testing.reference import moments as reference
+from segre.testing.reference import _moments as reference
 from segre.testing.strategies import layouts, samples, symmetric_tensors
 
 orders = st.integers(1, 6)
@@ -129,7 +129,9 @@ def test_k_statistics_are_exactly_unbiased(order, n):
 @given(samples(min_samples=5, max_samples=6), st.data())
 def test_k_statistics_follow_their_definition(x, data):
     index = data.draw(st.lists(st.integers(0, x.shape[1] - 1), min_size=1, max_size=5))
-    close(cumulant(x, len(index), unbiased=True)[tuple(index)], reference.k_statistic(x, index))
+    close(
+        cumulant(x, len(index), unbiased=True)[tuple(index)], reference.k_statistic_entry(x, index)
+    )
     counts = np.arange(len(x))
     repeated = cumulant(x.repeat(counts, axis=0), len(index), unbiased=True)
     close(cumulant(x, len(index), unbiased=True, weights=counts), repeated)

@@ -17,7 +17,7 @@ from segre.phylo import (
     read_species,
     read_tree,
 )
-from segre.testing.reference.quartets import all_splits, best_weight, tree_weight
+from segre.testing.reference._quartets import all_splits, best_weight, tree_weight
 from segre.testing.strategies import trees
 
 

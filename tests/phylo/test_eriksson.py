@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import segre
 from segre import InputError
 from segre.phylo import MarkovModel, PatternCounts, Tree, count_patterns, infer_tree, read_alignment
-from segre.testing.reference.splits import eriksson_splits
+from segre.testing.reference import eriksson_splits
 from segre.testing.strategies import markov_models, trees
 
 

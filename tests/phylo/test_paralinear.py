@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import segre
 from segre.phylo import MarkovModel, PatternCounts, distances, infer_tree, robinson_foulds
-from segre.testing.reference.distances import paralinear
+from segre.testing.reference import paralinear
 from segre.testing.strategies import state_arrays, trees
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import segre
 from segre import InputError, TooLargeError
 from segre.phylo import Alignment, PatternCounts, count_patterns
-from segre.testing.reference.quartets import count_columns, pattern_tensor
+from segre.testing.reference._quartets import count_columns, pattern_tensor
 from segre.testing.strategies import alignments, state_arrays
 
 

@@ -15,7 +15,7 @@ from segre.phylo import (
     read_alignment,
 )
 from segre.phylo._quartets import QUARTET_METHODS
-from segre.testing.reference import quartet_methods as reference
+from segre.testing import reference
 from segre.testing.strategies import alignments, trees
 
 seeds = st.integers(0, 10_000)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from segre import InputError, TooLargeError
 from segre.phylo import Alignment, PatternCounts, count_patterns, quartet_scores
-from segre.testing.reference.quartets import pattern_tensor, svdquartets
+from segre.testing.reference import pattern_tensor, svdquartets
 from segre.testing.strategies import alignments, state_arrays
 
 

@@ -20,7 +20,7 @@ from segre.phylo import (
     subflattening,
     window_split_scores,
 )
-from segre.testing.reference import splits as reference
+from segre.testing.reference import _splits as reference
 from segre.testing.strategies import markov_models, trees
 
 gaps_allowed = pytest.mark.filterwarnings("ignore:flattenings drop")

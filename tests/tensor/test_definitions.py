@@ -6,7 +6,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from segre import tensor
-from segre.testing.reference import tensor as reference
+from segre.testing import reference
 from segre.testing.strategies import axis_lists, distributions, layouts, tensor_shapes, tensors
 
 any_shapes = tensor_shapes(min_size=2) | tensor_shapes(min_size=0)

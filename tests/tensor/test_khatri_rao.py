@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import segre
 from segre.tensor import flatten, khatri_rao, mttkrp
-from segre.testing.reference import decompositions as reference
+from segre.testing import reference
 from segre.testing.strategies import layouts, tensor_shapes, tensors
 
 shapes = tensor_shapes(min_axes=2, max_size=20, max_entries=200)

@@ -100,7 +100,7 @@ def test_the_tolerance_admits_single_precision():
 
 def test_a_quartet_method_may_name_its_winner():
     def winner(p):
-        return segre.testing.reference.quartets.svdquartets(p, 4).argmin()
+        return segre.testing.reference.svdquartets(p, 4).argmin()
 
     laws.check_quartet_method(winner, max_examples=5)
     assert "not 0, 1 or 2" in str(failure(laws.check_quartet_method, lambda p: 3))

@@ -11,6 +11,8 @@ import pytest
 from segre import decompose, graphs, moments
 from segre.testing import laws, reference
 from segre.testing.laws import _search
+from segre.testing.reference._boltzmann import ising_log_weights, states
+from segre.testing.reference._quartets import flattenings
 
 
 def cumulant(x, order, bug=None):
@@ -21,8 +23,8 @@ def cumulant(x, order, bug=None):
     if bug == "standardised":
         centred = centred / np.maximum(centred.std(axis=0), 1e-9)
     if bug == "raw moments":
-        return reference.moments.cumulant(x, order)
-    t = reference.moments.moment(centred, order)
+        return reference.cumulant(x, order)
+    t = reference.moment(centred, order)
     if order == 4 and bug != "moment for cumulant":
         pairs = np.multiply.outer(*[centred.T @ centred / len(x)] * 2)
         others = pairs.transpose(0, 2, 1, 3) + pairs.transpose(0, 3, 2, 1)
@@ -39,7 +41,7 @@ def moment(x, order, bug=None):
     centred = x if bug == "no centring" else x - x.mean(axis=0)
     if bug == "single precision":
         centred = x.astype(np.float32) - x.mean(axis=0, dtype=np.float32)
-    t = reference.moments.moment(np.abs(centred) if bug == "absolute" else centred, order)
+    t = reference.moment(np.abs(centred) if bug == "absolute" else centred, order)
     if bug == "half filled" and order > 1:
         return np.triu(t)
     return t * len(x) / (len(x) - 1) if bug == "n - 1" else t
@@ -80,7 +82,7 @@ def leaf_tensor(edges, root, leaves, bug=None):
         operands += [step, [nodes.index(parent), nodes.index(child)]]
     if bug == "independent leaves":
         margins = (np.einsum(*operands, [nodes.index(leaf)]) for leaf in leaves)
-        return reference.tensor.outer(*margins)
+        return reference.outer(*margins)
     kept = [nodes.index(leaf) for leaf in (sorted(leaves) if bug == "sorted leaves" else leaves)]
     p = np.einsum(*operands, kept, optimize=True)
     return p.swapaxes(1, -2) if bug == "wrong axis order" else p
@@ -105,7 +107,7 @@ def likelihood(edges, root, leaves, states, bug=None):
 
 
 def quartet(p, bug=None):
-    matrices = reference.quartets.flattenings(p)
+    matrices = flattenings(p)
     if bug == "parsimony":
         return [np.einsum(pattern, p).sum() for pattern in ("iijj", "ijij", "ijji")]
     if bug == "last pattern lost":
@@ -122,7 +124,7 @@ def split_score(p, side, bug=None):
     matrix = flatten(p, side)
     if bug == "rows normalised":
         matrix = matrix / matrix.sum(axis=1, keepdims=True)
-    return reference.tensor.rank_distance(matrix, {"rank 3": 3, "rank 16": 16}.get(bug, 4))
+    return reference.rank_distance(matrix, {"rank 3": 3, "rank 16": 16}.get(bug, 4))
 
 
 def distances(p, bug=None):
@@ -138,7 +140,7 @@ def distances(p, bug=None):
 
 
 def log_partition(weights, visible, hidden, bug=None):
-    x = reference.boltzmann.states(len(visible), (-1, 1) if bug == "spins" else (0, 1))
+    x = states(len(visible), (-1, 1) if bug == "spins" else (0, 1))
     square = len(visible) == len(hidden)
     inputs = x @ (weights.T if bug == "transposed" and square else weights) + hidden
     softplus = np.log1p(np.exp(inputs)) if bug == "overflow" else np.logaddexp(0, inputs)
@@ -148,7 +150,7 @@ def log_partition(weights, visible, hidden, bug=None):
 
 def ising(couplings, fields, bug=None):
     doubled = couplings * (2 if bug == "pairs counted twice" else 1)
-    logs = reference.boltzmann.ising_log_weights(doubled, fields)
+    logs = ising_log_weights(doubled, fields)
     return np.log(np.exp(logs).sum()) if bug == "overflow" else np.logaddexp.reduce(logs)
 
 

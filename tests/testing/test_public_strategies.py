@@ -49,7 +49,7 @@ def test_covariances_keep_their_graph_and_their_condition(graph, bound, data):
     for a, b, *rest in itertools.permutations(range(len(nodes))) if len(nodes) > 1 else []:
         for size in range(len(rest) + 1):
             if graph.is_separated(nodes[a], nodes[b], [nodes[c] for c in rest[:size]]):
-                found = reference.gaussian.partial_correlation(covariance, a, b, rest[:size])
+                found = reference.partial_correlation(covariance, a, b, rest[:size])
                 assert found == pytest.approx(0, abs=1e-9)
 
 

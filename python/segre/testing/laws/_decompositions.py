@@ -11,7 +11,7 @@ from segre._core.arrays import Floats
 from segre.testing.laws._search import Function, Law, check
 from segre.testing.laws._source import Formula, einsum
 from segre.testing.laws._trial import Trial, Violation, as_answer, require
-from segre.testing.strategies.tensors import Shape
+from segre.testing.strategies._arguments import Shape
 
 # Well inside the range in which alternating least squares makes steady progress.
 _MAX_CONDITION = 3

@@ -11,8 +11,8 @@ from segre.testing.laws._models import Model, model_on, sixteenths
 from segre.testing.laws._search import Function, Law, check
 from segre.testing.laws._source import Formula
 from segre.testing.laws._trial import Trial
-from segre.testing.reference.tensor import flatten
-from segre.testing.strategies.trees import trees
+from segre.testing.reference import flatten
+from segre.testing.strategies import trees
 
 
 def check_leaf_tensor(

@@ -10,10 +10,10 @@ import numpy as np
 from segre._core.arguments import RandomState, as_integer, as_list
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre.testing import reference
 from segre.testing.laws._search import Function, Law, check
 from segre.testing.laws._source import Formula
 from segre.testing.laws._trial import Trial
-from segre.testing.reference import moments as reference
 
 
 def check_cumulant(

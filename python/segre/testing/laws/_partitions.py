@@ -8,9 +8,9 @@ import numpy as np
 from segre._core.arguments import RandomState
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre.testing import reference
 from segre.testing.laws._search import Function, Law, check, one_of
 from segre.testing.laws._trial import Trial
-from segre.testing.reference import boltzmann as reference
 
 
 def check_log_partition(

@@ -14,7 +14,7 @@ from segre.testing.laws._models import Model, branch, model_on, sixteenths
 from segre.testing.laws._search import Function, Law, check, one_of
 from segre.testing.laws._source import Formula
 from segre.testing.laws._trial import Trial, as_answer, require
-from segre.testing.strategies.trees import trees
+from segre.testing.strategies import trees
 
 _TOPOLOGIES = ("ab|cd", "ac|bd", "ad|bc")
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from segre._core.arguments import RandomState
 from segre.testing.laws._search import Function, Law, check, one_of
 from segre.testing.laws._trial import Trial, require
-from segre.testing.strategies.graphs import dags, mixed_graphs, undirected_graphs
+from segre.testing.strategies import dags, mixed_graphs, undirected_graphs
 
 
 def check_separation(

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from segre._core.arguments import RandomState, as_integer
+from segre.testing import reference
 from segre.testing.laws._search import Function, check
 from segre.testing.laws._source import Formula
 from segre.testing.laws._trial import Trial
-from segre.testing.reference import decompositions
-from segre.testing.reference import tensor as reference
-from segre.testing.strategies.tensors import Shape
+from segre.testing.strategies._arguments import Shape
 
 
 def check_flattening(
@@ -152,7 +151,7 @@ def check_mttkrp(
             trial.generator(),
         )
         factors = [generator.integers(1, 10, (size, rank)).astype(float) for size in shape]
-        expected = decompositions.mttkrp(t.value, factors, axis)
+        expected = reference.mttkrp(t.value, factors, axis)
         trial.equal(trial.array(expected.shape, t, factors, axis), expected)
 
     check(function, [definition], max_examples, tolerance, skip, rng)

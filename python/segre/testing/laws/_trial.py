@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from segre._core.arrays import Floats
 from segre.testing.laws._source import Formula, source
-from segre.testing.strategies.tensors import Shape, tensors
+from segre.testing.strategies import tensors
+from segre.testing.strategies._arguments import Shape
 
 _T = TypeVar("_T")
 # Warning filters belong to the process, so threads must change and restore them in turn.

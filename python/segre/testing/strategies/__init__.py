@@ -1,23 +1,23 @@
 """Hypothesis strategies for the objects of algebraic statistics."""
 
-from segre.testing.strategies.algebra import rational_maps, varieties
-from segre.testing.strategies.boltzmann import ising_models, rbms
-from segre.testing.strategies.conditioned import graph_covariances, low_rank_tensors
-from segre.testing.strategies.decompositions import cp_decompositions, factor_matrices
-from segre.testing.strategies.graphical import bayesian_networks, markov_random_fields
-from segre.testing.strategies.graphs import covariances, dags, mixed_graphs, undirected_graphs
-from segre.testing.strategies.latent import hidden_markov_models, latent_class_models, topic_models
-from segre.testing.strategies.markov import markov_models, stochastic_matrices
-from segre.testing.strategies.moments import samples, symmetric_tensors
-from segre.testing.strategies.sequences import alignments, evolved_alignments, state_arrays
-from segre.testing.strategies.tensors import (
+from segre.testing.strategies._algebra import rational_maps, varieties
+from segre.testing.strategies._boltzmann import ising_models, rbms
+from segre.testing.strategies._conditioned import graph_covariances, low_rank_tensors
+from segre.testing.strategies._decompositions import cp_decompositions, factor_matrices
+from segre.testing.strategies._graphical import bayesian_networks, markov_random_fields
+from segre.testing.strategies._graphs import covariances, dags, mixed_graphs, undirected_graphs
+from segre.testing.strategies._latent import hidden_markov_models, latent_class_models, topic_models
+from segre.testing.strategies._markov import markov_models, stochastic_matrices
+from segre.testing.strategies._moments import samples, symmetric_tensors
+from segre.testing.strategies._sequences import alignments, evolved_alignments, state_arrays
+from segre.testing.strategies._tensors import (
     axis_lists,
     distributions,
     layouts,
     tensor_shapes,
     tensors,
 )
-from segre.testing.strategies.trees import trees
+from segre.testing.strategies._trees import trees
 
 __all__ = [
     "alignments",

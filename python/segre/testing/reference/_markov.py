@@ -32,7 +32,7 @@ def histories(model: MarkovModel, site: ArrayLike | None = None) -> Floats:
     return table
 
 
-def tensor(model: MarkovModel, leaves: Sequence[str], site: ArrayLike | None = None) -> Floats:
+def leaf_tensor(model: MarkovModel, leaves: Sequence[str], site: ArrayLike | None = None) -> Floats:
     """The joint probability of each state of `leaves`, and of `site` if it is given."""
     table, kept = histories(model, site), [1 + model.nodes.index(leaf) for leaf in leaves]
     moved = np.moveaxis(table, kept, range(len(kept)))

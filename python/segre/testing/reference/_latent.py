@@ -8,8 +8,6 @@ import numpy as np
 
 from segre._core.arrays import Floats
 
-__all__ = ["chain_counts", "class_em_step", "class_joints", "document_bound", "path_probabilities"]
-
 
 def class_joints(
     weights: Floats, profiles: Sequence[Floats], rows: Sequence[Sequence[int]]

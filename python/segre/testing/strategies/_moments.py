@@ -2,14 +2,12 @@
 
 import numpy as np
 from hypothesis import strategies as st
-from hypothesis.errors import InvalidArgument
 from hypothesis.extra.numpy import arrays
 
 from segre._core.arrays import Floats
 from segre.tensor import SymmetricTensor
 from segre.tensor._packing import packed_size
-
-__all__ = ["samples", "symmetric_tensors"]
+from segre.testing.strategies._arguments import between
 
 # Eighths are exact in every float type, and keep sums of products well scaled.
 _EIGHTHS = st.integers(-16, 16).map(lambda eighths: eighths / 8)
@@ -28,8 +26,8 @@ def samples(
     Examples shrink towards few samples and variables, and zeros.
     """
     shapes = st.tuples(
-        _between(min_samples, max_samples, "samples"),
-        _between(min_variables, max_variables, "variables"),
+        between(min_samples, max_samples, "samples"),
+        between(min_variables, max_variables, "variables"),
     )
     return arrays(np.float64, shapes, elements=elements, fill=st.nothing())
 
@@ -48,12 +46,5 @@ def symmetric_tensors(
         entries = arrays(np.float64, packed_size(*shape), elements=elements, fill=st.nothing())
         return entries.map(lambda packed: SymmetricTensor(packed, *shape))
 
-    dims, orders = _between(min_dim, max_dim, "dim"), _between(min_order, max_order, "order")
+    dims, orders = between(min_dim, max_dim, "dim"), between(min_order, max_order, "order")
     return st.tuples(dims, orders).flatmap(of_shape)
-
-
-def _between(low: int, high: int, name: str, least: int = 1) -> st.SearchStrategy[int]:
-    if not least <= low <= high:
-        remedy = f"give {least} <= min_{name} <= max_{name}"
-        raise InvalidArgument(f"min_{name} is {low} and max_{name} is {high}; {remedy}")
-    return st.integers(low, high)

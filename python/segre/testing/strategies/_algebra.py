@@ -9,9 +9,7 @@ from hypothesis.errors import InvalidArgument
 
 from segre import algebra
 from segre.graphs import DAG, MixedGraph, UndirectedGraph
-from segre.testing.strategies.trees import trees
-
-__all__ = ["rational_maps", "varieties"]
+from segre.testing.strategies._trees import trees
 
 # Each term's coefficient and exponents.
 _Terms = tuple[tuple[int, tuple[int, ...]], ...]

@@ -6,9 +6,7 @@ from hypothesis.extra.numpy import arrays
 
 from segre._core.arrays import Floats
 from segre.boltzmann import RBM, Ising
-from segre.testing.strategies.moments import _between
-
-__all__ = ["ising_models", "rbms"]
+from segre.testing.strategies._arguments import between
 
 _SPINS = st.sampled_from([(0, 1), (-1, 1)])
 
@@ -28,8 +26,8 @@ def rbms(
     A strategy for `scale` is drawn for the weights and for each bias in turn. Examples shrink
     towards few units and zeros.
     """
-    n = draw(_between(min_visible, max_visible, "visible", least=0))
-    m = draw(_between(min_hidden, max_hidden, "hidden", least=0))
+    n = draw(between(min_visible, max_visible, "visible", least=0))
+    m = draw(between(min_hidden, max_hidden, "hidden", least=0))
     return RBM(*(draw(_parameters(shape, scale)) for shape in [(n, m), (n,), (m,)]))
 
 
@@ -43,7 +41,7 @@ def ising_models(
     spins: tuple[int, int] | st.SearchStrategy[tuple[int, int]] = _SPINS,
 ) -> Ising:
     """Ising models with parameters as for `rbms`. They shrink towards spins of 0 and 1."""
-    n = draw(_between(min_spins, max_spins, "spins", least=0))
+    n = draw(between(min_spins, max_spins, "spins", least=0))
     upper = np.zeros((n, n))
     upper[np.triu_indices(n, 1)] = draw(_parameters((n * (n - 1) // 2,), scale))
     values = draw(spins) if isinstance(spins, st.SearchStrategy) else spins

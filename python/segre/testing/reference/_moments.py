@@ -42,8 +42,13 @@ def cumulant(x: ArrayLike, order: int, weights: ArrayLike | None = None) -> Floa
     return total
 
 
-def k_statistic(x: ArrayLike, indices: Sequence[int]) -> float:
-    """One entry: as `cumulant`, with each product of moments averaged over distinct samples."""
+def k_statistic(x: ArrayLike, order: int) -> Floats:
+    """As `cumulant`, with each product of moments averaged over distinct samples."""
+    shape = (np.shape(x)[1],) * order
+    return np.reshape([k_statistic_entry(x, index) for index in np.ndindex(shape)], shape)
+
+
+def k_statistic_entry(x: ArrayLike, indices: Sequence[int]) -> float:
     samples, total = np.asarray(x, float), 0.0
     for blocks in set_partitions(indices):
         products = [samples[:, block].prod(axis=1) for block in blocks]

@@ -7,16 +7,6 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = [
-    "all_splits",
-    "best_weight",
-    "count_columns",
-    "flattenings",
-    "pattern_tensor",
-    "svdquartets",
-    "tree_weight",
-]
-
 Floats = NDArray[np.float64]
 Splits = frozenset[frozenset[str]]
 

@@ -7,9 +7,7 @@ from hypothesis.errors import InvalidArgument
 from segre._core.arrays import Floats
 from segre.discrete import BayesianNetwork, MarkovRandomField
 from segre.graphs import DAG
-from segre.testing.strategies.moments import _between
-
-__all__ = ["bayesian_networks", "markov_random_fields"]
+from segre.testing.strategies._arguments import between
 
 _SEEDS = st.integers(0, 2**32 - 1)
 
@@ -93,6 +91,6 @@ def _state_counts(
 ) -> st.SearchStrategy[list[int]]:
     if most < 0 or not 0 <= zeros <= 1:
         raise InvalidArgument("give a scope or parents of at least 0, and zeros from 0 to 1")
-    states = _between(min_states, max_states, "states")
-    lengths = _between(min_variables, max_variables, "variables")
+    states = between(min_states, max_states, "states")
+    lengths = between(min_variables, max_variables, "variables")
     return lengths.flatmap(lambda length: st.lists(states, min_size=length, max_size=length))

@@ -4,10 +4,9 @@ from hypothesis import strategies as st
 
 from segre._core.arrays import Floats
 from segre.latent import HiddenMarkovModel, LatentClassModel, TopicModel
-from segre.testing.strategies.markov import Count, _count, _drawn, stochastic_matrices
-from segre.testing.strategies.tensors import tensors
-
-__all__ = ["hidden_markov_models", "latent_class_models", "topic_models"]
+from segre.testing.strategies._arguments import Count, drawn, drawn_count
+from segre.testing.strategies._markov import stochastic_matrices
+from segre.testing.strategies._tensors import tensors
 
 
 def _weights(draw: st.DrawFn, size: int, well_conditioned: bool) -> Floats:
@@ -32,9 +31,9 @@ def latent_class_models(
     profiles, as in `stochastic_matrices`, and the weights are within a factor of 3. Examples shrink
     towards equal weights.
     """
-    k = _count(draw, n_classes, "n_classes")
+    k = drawn_count(draw, n_classes, "n_classes")
     profiles = stochastic_matrices(k, n_categories, well_conditioned=well_conditioned)
-    items = range(_count(draw, n_items, "n_items"))
+    items = range(drawn_count(draw, n_items, "n_items"))
     return LatentClassModel(_weights(draw, k, well_conditioned), [draw(profiles) for _ in items])
 
 
@@ -43,7 +42,7 @@ def hidden_markov_models(
     draw: st.DrawFn, n_states: Count = 2, n_symbols: Count = 2, *, well_conditioned: bool = False
 ) -> HiddenMarkovModel:
     """Models that may have forbidden moves, unless `well_conditioned` as `latent_class_models`."""
-    k = _count(draw, n_states, "n_states")
+    k = drawn_count(draw, n_states, "n_states")
     transitions = draw(stochastic_matrices(k, well_conditioned=well_conditioned))
     emissions = draw(stochastic_matrices(k, n_symbols, well_conditioned=well_conditioned))
     return HiddenMarkovModel(_weights(draw, k, well_conditioned), transitions, emissions)
@@ -59,7 +58,7 @@ def topic_models(
     well_conditioned: bool = False,
 ) -> TopicModel:
     """Mixtures, or LDA at a positive `concentration`; otherwise as `latent_class_models`."""
-    k = _count(draw, n_topics, "n_topics")
+    k = drawn_count(draw, n_topics, "n_topics")
     topics = draw(stochastic_matrices(k, n_words, well_conditioned=well_conditioned))
-    total: float = _drawn(draw, concentration)
+    total: float = drawn(draw, concentration)
     return TopicModel(_weights(draw, k, well_conditioned), topics, concentration=total)

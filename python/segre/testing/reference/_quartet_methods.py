@@ -4,9 +4,7 @@ from itertools import combinations, permutations, product
 
 import numpy as np
 
-from segre.testing.reference.quartets import Floats, flattenings
-
-__all__ = ["asaq", "erik2", "saq"]
+from segre.testing.reference._quartets import Floats, flattenings
 
 
 def erik2(counts: Floats, rank: int, *, exact: bool = False) -> Floats:

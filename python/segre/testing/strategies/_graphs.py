@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from segre._core.arrays import Floats
 from segre.graphs import DAG, MixedGraph, UndirectedGraph
-from segre.testing.strategies.moments import _between, samples
-
-__all__ = ["covariances", "dags", "mixed_graphs", "undirected_graphs"]
+from segre.testing.strategies._arguments import between
+from segre.testing.strategies._moments import samples
 
 _T = TypeVar("_T")
 _Pairs = list[tuple[str, str]]
@@ -71,13 +70,13 @@ def covariances(*, min_variables: int = 1, max_variables: int = 6) -> st.SearchS
         roots = samples(min_samples=n, max_samples=n, min_variables=n, max_variables=n)
         return roots.map(lambda root: root @ root.T + np.eye(n) / 4)
 
-    return _between(min_variables, max_variables, "variables").flatmap(of_size)
+    return between(min_variables, max_variables, "variables").flatmap(of_size)
 
 
 def _with_nodes(
     low: int, high: int, on: Callable[[list[str]], st.SearchStrategy[_T]]
 ) -> st.SearchStrategy[_T]:
-    return _between(low, high, "nodes").flatmap(lambda n: on([f"x{node}" for node in range(n)]))
+    return between(low, high, "nodes").flatmap(lambda n: on([f"x{node}" for node in range(n)]))
 
 
 def _some(pairs: _Pairs, one_in: int = 2) -> st.SearchStrategy[_Pairs]:

@@ -8,9 +8,7 @@ import numpy as np
 from scipy.linalg import hadamard, helmert
 
 from segre._core.arrays import Floats
-from segre.testing.reference.tensor import flatten
-
-__all__ = ["eriksson_splits", "relative_rank_distance", "split_score", "subflattening"]
+from segre.testing.reference._tensor import flatten
 
 
 def relative_rank_distance(matrix: Floats, rank: int) -> float:

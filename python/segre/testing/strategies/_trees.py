@@ -8,8 +8,6 @@ from hypothesis.errors import InvalidArgument
 
 from segre.graphs import Tree
 
-__all__ = ["trees"]
-
 
 def trees(
     *,

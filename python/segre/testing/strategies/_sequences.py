@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 
 from segre.discrete import MarkovModel
 from segre.phylo import Alignment
-from segre.testing.strategies.markov import _drawn, markov_models
-from segre.testing.strategies.moments import _between
-
-__all__ = ["alignments", "evolved_alignments", "state_arrays"]
+from segre.testing.strategies._arguments import between, drawn
+from segre.testing.strategies._markov import markov_models
 
 _STATES = {"dna": "ACGT", "protein": "ARNDCQEGHILKMFPSTWYV"}
 _AMBIGUOUS = {"dna": "RYSWKMBDHV", "protein": "BZJ"}
@@ -94,12 +92,12 @@ def evolved_alignments(
 
     The taxa are ``model.tree.leaves``. Examples shrink towards a small model and few sites.
     """
-    chosen: MarkovModel = _drawn(
+    chosen: MarkovModel = drawn(
         draw, markov_models(well_conditioned=True) if model is None else model
     )
     leaves = chosen.tree.leaves
     if any(chosen.n_states[leaf] != 4 for leaf in leaves):
         raise InvalidArgument(f"model is {chosen!r}; give one with 4 states at each leaf")
-    n_sites = draw(_between(min_sites, max_sites, "sites"))
+    n_sites = draw(between(min_sites, max_sites, "sites"))
     states = chosen.sample(n_sites, rng=draw(st.integers(0, 2**32 - 1)))
     return Alignment(leaves, ["".join(_STATES["dna"][state] for state in row) for row in states])

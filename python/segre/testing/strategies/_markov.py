@@ -1,32 +1,14 @@
 """Hypothesis strategies for Markov models on trees."""
 
-from typing import TypeVar
-
 import numpy as np
 from hypothesis import strategies as st
-from hypothesis.errors import InvalidArgument
 
 from segre._core.arrays import Floats
 from segre.discrete import MarkovModel
 from segre.graphs import Tree
-from segre.testing.strategies.tensors import tensors
-from segre.testing.strategies.trees import trees
-
-__all__ = ["markov_models", "stochastic_matrices"]
-
-_T = TypeVar("_T")
-Count = int | st.SearchStrategy[int]
-
-
-def _drawn(draw: st.DrawFn, value: _T | st.SearchStrategy[_T]) -> _T:
-    return draw(value) if isinstance(value, st.SearchStrategy) else value
-
-
-def _count(draw: st.DrawFn, value: Count, name: str) -> int:
-    count: int = _drawn(draw, value)
-    if count < 1:
-        raise InvalidArgument(f"{name} is {count}; give at least 1")
-    return count
+from segre.testing.strategies._arguments import Count, drawn, drawn_count
+from segre.testing.strategies._tensors import tensors
+from segre.testing.strategies._trees import trees
 
 
 @st.composite
@@ -43,8 +25,8 @@ def stochastic_matrices(
     its inverse has row sums of at most 5 in absolute value. Examples shrink towards equal entries
     off the diagonal.
     """
-    height = _count(draw, rows, "rows")
-    width = height if columns is None else _count(draw, columns, "columns")
+    height = drawn_count(draw, rows, "rows")
+    width = height if columns is None else drawn_count(draw, columns, "columns")
     entries = st.integers(1, 20) if well_conditioned else st.integers(0, 20)
     weights = draw(tensors((height, width), elements=entries.map(float)))
     weights[~weights.any(axis=1)] = 1
@@ -71,8 +53,8 @@ def markov_models(
     matrices, and the root's probabilities and the classes' weights are within a factor of 3.
     Examples shrink towards small, symmetric models.
     """
-    chosen: Tree = _drawn(draw, trees(max_leaves=5) if tree is None else tree)
-    sizes = [_count(draw, n_states, "n_states") for _ in chosen.parents]
+    chosen: Tree = drawn(draw, trees(max_leaves=5) if tree is None else tree)
+    sizes = [drawn_count(draw, n_states, "n_states") for _ in chosen.parents]
     shapes = [(sizes[up], size) for up, size in zip(chosen.parents[1:], sizes[1:], strict=True)]
 
     def distribution(size: int) -> Floats:
@@ -85,5 +67,5 @@ def markov_models(
         matrices = (stochastic_matrices(*s, well_conditioned=well_conditioned) for s in shapes)
         return MarkovModel(chosen, [draw(matrix) for matrix in matrices], distribution(sizes[0]))
 
-    classes = [one_class() for _ in range(_count(draw, n_classes, "n_classes"))]
+    classes = [one_class() for _ in range(drawn_count(draw, n_classes, "n_classes"))]
     return MarkovModel.mixture(classes, distribution(len(classes)))

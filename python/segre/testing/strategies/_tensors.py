@@ -9,10 +9,7 @@ from hypothesis.errors import InvalidArgument
 from hypothesis.extra.numpy import arrays
 
 from segre._core.arrays import MAX_AXES, Floats
-
-__all__ = ["axis_lists", "distributions", "layouts", "tensor_shapes", "tensors"]
-
-Shape = tuple[int, ...]
+from segre.testing.strategies._arguments import Shape
 
 
 def tensor_shapes(

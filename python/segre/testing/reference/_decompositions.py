@@ -8,8 +8,6 @@ import numpy as np
 
 from segre._core.arrays import Floats
 
-__all__ = ["alternating_sweep", "is_supermodular", "mixture_step", "mttkrp"]
-
 
 def mttkrp(t: Floats, factors: Sequence[Floats], axis: int) -> Floats:
     """Add each entry, times the other factors' rows at its indices, to its own row."""

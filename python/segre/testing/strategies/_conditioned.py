@@ -9,12 +9,10 @@ from hypothesis.errors import InvalidArgument
 from segre._core.arrays import Floats
 from segre.graphs import MixedGraph, UndirectedGraph
 from segre.tensor import khatri_rao
-from segre.testing.reference.graphs import linear_covariance
-from segre.testing.strategies.graphs import dags
-from segre.testing.strategies.markov import Count, _count, _drawn
-from segre.testing.strategies.tensors import Shape, tensor_shapes, tensors
-
-__all__ = ["graph_covariances", "low_rank_tensors"]
+from segre.testing.reference import linear_covariance
+from segre.testing.strategies._arguments import Count, Shape, drawn, drawn_count
+from segre.testing.strategies._graphs import dags
+from segre.testing.strategies._tensors import tensor_shapes, tensors
 
 _Graph = MixedGraph | UndirectedGraph
 _EDGE_WEIGHTS = st.sampled_from([sign * n / 8 for n in (4, 2, 6, 3, 5, 7) for sign in (1, -1)])
@@ -37,11 +35,11 @@ def low_rank_tensors(
     """
     _check_condition(max_condition)
     default = tensor_shapes(min_axes=3, max_axes=4, min_size=2, max_size=4)
-    sizes: Shape = _drawn(draw, default if shape is None else shape)
+    sizes: Shape = drawn(draw, default if shape is None else shape)
     if len(sizes) < 2 or min(sizes) < 1:
         raise InvalidArgument(f"shape is {sizes}; give two or more axes, none empty")
     most = sorted(sizes)[-2]
-    count = _count(draw, st.integers(1, most) if rank is None else rank, "rank")
+    count = drawn_count(draw, st.integers(1, most) if rank is None else rank, "rank")
     if count > most:
         raise InvalidArgument(f"rank is {count}; give at most {most} for the shape {sizes}")
     entries = st.integers(0 if nonnegative else -3, 3).map(float)
@@ -73,7 +71,7 @@ def graph_covariances(
     have more independences than its graph. Examples shrink towards equal, positive weights.
     """
     _check_condition(max_condition)
-    chosen: object = _drawn(draw, dags() if graph is None else graph)
+    chosen: object = drawn(draw, dags() if graph is None else graph)
     if not isinstance(chosen, _Graph) or not chosen.nodes:
         remedy = "give a DAG, MixedGraph or UndirectedGraph with at least one node"
         raise InvalidArgument(f"graph is {chosen!r}; {remedy}")

@@ -7,8 +7,6 @@ from hypothesis.errors import InvalidArgument
 from segre._core.arrays import Floats
 from segre.decompose import CPDecomposition
 
-__all__ = ["cp_decompositions", "factor_matrices"]
-
 
 def factor_matrices(
     n_rows: int, rank: int, *, max_condition: float = 10.0, nonnegative: bool = False
