@@ -121,6 +121,6 @@ def bench_sampling_and_fitting() -> Iterator[Figure]:
     (seconds,), (sites,) = race(partial(model.sample, 100_000, rng=0))
     yield Figure("sample 100×100000", seconds)
     (seconds,), (fit,) = race(
-        partial(fit_markov_model, model.tree, sites[:, :10_000], rng=0), rounds=1
+        partial(fit_markov_model, sites[:, :10_000], model.tree, rng=0), rounds=1
     )
     yield Figure("fit 100×10000", seconds, note=f"{fit.iterations} iterations, {fit.start} start")

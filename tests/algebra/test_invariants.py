@@ -126,12 +126,16 @@ def test_classical_varieties(variety, dimension, defect, counts):
 
 def test_identifiable_parameters():
     bow = algebra.variety(MixedGraph("x -> y; x <-> y"), family="gaussian")
-    assert [name for name, known in bow.identifiable().items() if known] == ["var(x)"]
+    assert [name for name, known in bow.identifiable_parameters().items() if known] == ["var(x)"]
     instrument = algebra.variety(MixedGraph("z -> x -> y; x <-> y"), family="gaussian")
-    assert all(instrument.identifiable().values())
-    assert all(algebra.secant([2, 2, 2], 2).identifiable().values())
-    assert not any(algebra.secant([3, 3], 2).identifiable().values())
-    assert Variety(lambda a, b, c: [a, b * c]).identifiable() == {"a": True, "b": False, "c": False}
+    assert all(instrument.identifiable_parameters().values())
+    assert all(algebra.secant([2, 2, 2], 2).identifiable_parameters().values())
+    assert not any(algebra.secant([3, 3], 2).identifiable_parameters().values())
+    assert Variety(lambda a, b, c: [a, b * c]).identifiable_parameters() == {
+        "a": True,
+        "b": False,
+        "c": False,
+    }
 
 
 def test_design_matrices():

@@ -24,7 +24,7 @@ def test_names_that_would_be_misread_are_quoted():
 
 def test_parameters_have_distinct_names():
     variety = algebra.variety(DAG(nodes=[0, "X0"]), family="discrete")
-    assert variety.identifiable() == {"P(X0=1)": True, "P(X0=1)'": True}
+    assert variety.identifiable_parameters() == {"P(X0=1)": True, "P(X0=1)'": True}
 
 
 @pytest.mark.parametrize("nodes", [[0, 1, 2], [1, 0, 2]])

@@ -133,7 +133,7 @@ def moves_of(model, degree):
 )
 def test_the_walk_against_enumeration(facets, counts, statistic):
     model, table = algebra.hierarchical(facets, [2, 2, 3]), np.reshape(counts, (2, 2, 3))
-    options = {"statistic": statistic, "n_samples": 20_000, "rng": 0}
+    options = {"statistic": statistic, "n_resamples": 20_000, "rng": 0}
     result = algebra.exact_test(table, model, moves=moves_of(model, 4), **options)
     design, means = model.design_matrix(), result.expected.ravel()
     assert np.allclose(design @ means, design @ table.ravel(), atol=1e-8)
@@ -152,7 +152,7 @@ def test_the_walk_against_enumeration(facets, counts, statistic):
 def test_large_counts_approach_chi_squared():
     table = np.array([[10_100, 20_000, 30_000], [20_000, 40_300, 59_700]])
     model = algebra.independence(table.shape)
-    result = algebra.exact_test(table, model, moves=moves_of(model, 2), n_samples=4000, rng=0)
+    result = algebra.exact_test(table, model, moves=moves_of(model, 2), n_resamples=4000, rng=0)
     expected = stats.chi2_contingency(table)
     assert result.statistic == pytest.approx(expected.statistic)
     assert result.asymptotic_pvalue == pytest.approx(expected.pvalue)

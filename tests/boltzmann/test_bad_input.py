@@ -88,10 +88,10 @@ def test_the_limit_can_be_moved():
 
 
 def test_any_form_of_the_same_numbers_gives_the_same_answer():
-    expected = SMALL.log_probabilities(X)
+    expected = SMALL.log_likelihoods(X)
     forms = [X.astype(">f4"), X == 1, np.asfortranarray(X), X.tolist(), sparse.csr_array(X)]
     for x in [*forms, np.repeat(X, 2, axis=1)[:, ::2]]:
-        assert np.array_equal(SMALL.log_probabilities(x), expected)
+        assert np.array_equal(SMALL.log_likelihoods(x), expected)
     assert SMALL.log_likelihood(X[0]) == expected[0]
     assert (SMALL.log_likelihood(X[:0]), SMALL.sample(0).shape) == (0, (0, 3))
     assert PAIR.energy([True, False]) == PAIR.energy([1, -1]) == 1

@@ -69,7 +69,7 @@ def test_small_rbms_match_enumeration(simd_level, model):
     assert_allclose(model.tensor().ravel(), reference.normalised(logs), rtol=1e-9, atol=1e-300)
     every = reference.states(model.n_visible)
     assert_allclose(-model.free_energy(every), logs, rtol=1e-12, atol=1e-11)
-    assert close(np.logaddexp.reduce(model.log_probabilities(every)), 0)
+    assert close(np.logaddexp.reduce(model.log_likelihoods(every)), 0)
 
 
 @settings(max_examples=30)

@@ -52,11 +52,11 @@ def test_statistics_equal_the_reference(simd_level, shape, n_rows):
     *expected, freedom = reference.dependence(slices)
     # A row with a gap is left out.
     frame = pd.DataFrame([*rows, [0, 0, np.nan, 0, 0]], columns=list("vwxyz"))
-    for method, statistic in zip(["g", "pearson"], expected, strict=True):
+    for method, statistic in zip(["deviance", "pearson"], expected, strict=True):
         for test in (
-            discrete.independence_test(table, [2, 3], 4, [0, 1], method=method),
+            discrete.independence_test(table, [2, 3], 4, [0, 1], statistic=method),
             discrete.independence_test(
-                frame, ["x", "y"], "z", ["v", "w"], method=method, weights=[*weights, 5]
+                frame, ["x", "y"], "z", ["v", "w"], statistic=method, weights=[*weights, 5]
             ),
         ):
             assert test.statistic == pytest.approx(statistic, abs=1e-9)
@@ -66,7 +66,7 @@ def test_statistics_equal_the_reference(simd_level, shape, n_rows):
 def test_a_two_way_table_agrees_with_scipy():
     table = [[12, 5, 9], [7, 14, 3]]
     theirs = stats.chi2_contingency(table)
-    assert discrete.independence_test(table, 0, 1, method="pearson").pvalue == pytest.approx(
+    assert discrete.independence_test(table, 0, 1, statistic="pearson").pvalue == pytest.approx(
         theirs.pvalue
     )
 

@@ -39,7 +39,7 @@ CASES = {
     "every joint state probability zero": lambda: MarkovRandomField(
         [("a", [1, 0]), ("a", [0, 1]), ("b", [1, 1])]
     ).marginals({"b": 0}),
-    r"transition\[1\] sums to 1.2": lambda: MarkovChain([1, 0], [[1, 0], [0.6, 0.6]], 3),
+    r"transitions\[1\] sums to 1.2": lambda: MarkovChain([1, 0], [[1, 0], [0.6, 0.6]], 3),
     "length is None": lambda: MarkovChain([1, 0], COPY),
     "2 closed classes": lambda: MarkovChain([1, 0], COPY, 2).stationary_distribution(),
     "'Rain', which is not a variable; did you mean 'rain'": lambda: LAWN.marginals({"Rain": 0}),
@@ -47,12 +47,12 @@ CASES = {
     "unknown state 2": lambda: LAWN.sample(1, evidence={"rain": 2}),
     "unknown state -1": lambda: LAWN.marginals({"sun": -1}),
     "evidence has type list": lambda: LAWN.marginals(["rain"]),
-    "row 1 of data gives 'wet' the unknown state 256": lambda: LAWN.log_likelihood(
+    "row 1 of x gives 'wet' the unknown state 256": lambda: LAWN.log_likelihood(
         [[0, 0, 0, 0], [0, 256, 0, 0]]
     ),
-    r"data\[0, 0\] is 0.5": lambda: LAWN.log_likelihood([[0.5, 0, 0, 0]]),
+    r"x\[0, 0\] is 0.5": lambda: LAWN.log_likelihood([[0.5, 0, 0, 0]]),
     "no column 'wet'; did you mean 'Wet'": lambda: LAWN.log_likelihood({"rain": [0], "Wet": [0]}),
-    "data gives 'rain' the unknown state 'Yes'": lambda: LAWN.log_likelihood({"rain": ["Yes"]}),
+    "x gives 'rain' the unknown state 'Yes'": lambda: LAWN.log_likelihood({"rain": ["Yes"]}),
     "no column 'h'; add it, or name it in hidden": lambda: fit(FRAME, "h -> {a, b}"),
     "looks continuous": lambda: fit({"a": [0.5, 1.5]}, "a"),
     "a column for each of 'a', 'b'": lambda: fit(np.zeros((4, 3)), "a -> b"),
@@ -63,7 +63,7 @@ CASES = {
     "facets has 2, which is not a variable": lambda: discrete.fit_hierarchical(COPY, [[0, 2]]),
     "no samples": lambda: discrete.fit_hierarchical(np.zeros((2, 2)), [[0]]),
     "in two of a, b and given": lambda: discrete.is_independent(COPY, 0, 1, 1),
-    "method is 'G2'": lambda: discrete.independence_test(COPY, 0, 1, method="G2"),
+    "statistic is 'G2'": lambda: discrete.independence_test(COPY, 0, 1, statistic="G2"),
     "no such file": lambda: discrete.read_bif("absent.bif"),
 }
 

@@ -107,7 +107,7 @@ def test_em_ends_at_a_fixed_point_of_the_brute_force_step(model, seed):
     rng = np.random.default_rng(seed)
     rows = model.sample(25, rng)
     rows[rng.random(rows.shape) < rng.random((25, 1))] = -1
-    fit = discrete.fit_bayesian_network(rows, model, pseudocount=0.5, tolerance=1e-15)
+    fit = discrete.fit_bayesian_network(rows, start=model, pseudocount=0.5, tolerance=1e-15)
     joint, shown = 0, [{v: s for v, s in enumerate(row) if s >= 0} for row in rows]
     joint = sum(reference.marginal(fit.model, model.variables, evidence) for evidence in shown)
     for scope, table in fit.model.factors:

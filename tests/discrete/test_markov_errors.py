@@ -98,10 +98,10 @@ def test_edges_that_are_no_tree(edges, message):
         (lambda: MarkovModel.mixture([MODEL, MarkovModel.random(TREE, 2)]), "models[1] differs"),
         (lambda: MarkovModel.mixture([MODEL, MODEL]).edges, ".classes[i].edges"),
         (lambda: gamma_rates(0), "shape is 0"),
-        (lambda: fit_markov_model(TREE, np.empty((4, 0))), "data has no sites"),
-        (lambda: fit_markov_model(MODEL, MODEL.tensor(), n_classes=2), "start is a model"),
-        (lambda: recover_markov_model(TREE, MODEL.tensor(), hidden_states=5), "hidden_states is 5"),
-        (lambda: recover_markov_model(Tree.from_newick("(a,b);"), [[0], [0]]), "at least three"),
+        (lambda: fit_markov_model(np.empty((4, 0)), TREE), "data has no sites"),
+        (lambda: fit_markov_model(MODEL.tensor(), start=MODEL, n_classes=2), "start has its own"),
+        (lambda: recover_markov_model(MODEL.tensor(), TREE, hidden_states=5), "hidden_states is 5"),
+        (lambda: recover_markov_model([[0], [0]], Tree.from_newick("(a,b);")), "at least three"),
     ],
 )
 def test_bad_arguments(call, message):
@@ -115,4 +115,4 @@ def test_impossible_data_give_minus_infinity():
     possible = count_patterns(sites).with_counts([1, 0])
     assert frozen.log_likelihood(possible) == pytest.approx(np.log(0.25))
     with refuses("no probability"):
-        fit_markov_model(frozen, sites)
+        fit_markov_model(sites, start=frozen)

@@ -25,7 +25,7 @@ def assert_same_parameters(found, expected, atol):
 def test_an_exact_tensor_gives_the_parameters_back(k, data):
     shapes = trees(min_leaves=3, max_leaves=7)
     model = data.draw(markov_models(shapes, n_states=k, well_conditioned=True))
-    recovery = recover_markov_model(model.tree, PatternCounts.from_tensor(model.tensor()))
+    recovery = recover_markov_model(PatternCounts.from_tensor(model.tensor()), model.tree)
     assert recovery.identifiability
     assert recovery.clipped < 1e-10
     assert_same_parameters(recovery.model, model, atol=1e-8)
@@ -33,16 +33,16 @@ def test_an_exact_tensor_gives_the_parameters_back(k, data):
 
 @given(markov_models(trees(min_leaves=3, max_leaves=5, binary=False), well_conditioned=True))
 def test_any_tree_gives_the_distribution_back(model):
-    recovery = recover_markov_model(model.tree, model.tensor())
+    recovery = recover_markov_model(model.tensor(), model.tree)
     assert_allclose(recovery.model.tensor(), model.tensor(), atol=1e-10)
-    assert recovery.identifiability.status == model.identifiability().status
+    assert recovery.identifiability.verdict == model.identifiability().verdict
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_arbitrary_matrices_come_back_up_to_labels(seed):
     leaves = {"a": 3, "b": 5, "c": 4, "d": 3, "e": 6}
     model = MarkovModel.random(TREE, leaves, hidden_states=3, rng=seed)
-    found = recover_markov_model(TREE, model.tensor()).model
+    found = recover_markov_model(model.tensor(), TREE).model
     orders = {leaf: slice(None) for leaf in leaves}
     for edge in [("x", "a"), ("r", "c"), ("y", "d")]:
         distances = np.abs(model.edges[edge][:, None] - found.edges[edge]).sum(axis=2)
@@ -62,11 +62,11 @@ def test_arbitrary_matrices_come_back_up_to_labels(seed):
     ],
 )
 def test_a_singular_table_is_undecided(data, reason):
-    recovery = recover_markov_model(TRIPOD, data)
+    recovery = recover_markov_model(data, TRIPOD)
     assert recovery.model is None
-    assert recovery.identifiability.status == "undecided"
+    assert recovery.identifiability.verdict == "undecided"
     assert reason in recovery.identifiability.reason
-    assert fit_markov_model(TRIPOD, data, rng=0).start == "random"
+    assert fit_markov_model(data, TRIPOD, rng=0).start == "random"
 
 
 @settings(max_examples=25)
@@ -80,7 +80,7 @@ def test_a_singular_table_is_undecided(data, reason):
 def test_em_never_lowers_the_likelihood(model):
     sites = model.sample(100, rng=0)
     sites[0, ::7] = -1
-    fit = fit_markov_model(model, sites, tolerance=1e-5)
+    fit = fit_markov_model(sites, start=model, tolerance=1e-5)
     assert fit.history[0] == pytest.approx(model.log_likelihood(sites), abs=1e-9)
     assert (np.diff(fit.history) >= 0).all()
     assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(sites), abs=1e-9)
@@ -97,12 +97,12 @@ def test_em_never_lowers_the_likelihood(model):
 def test_em_starts_from_the_spectral_estimate_and_improves_it():
     model = MarkovModel.random(TREE, diagonal=0.7, rng=1)
     sites = model.sample(200_000, rng=0)
-    fit = fit_markov_model(TREE, sites, rng=0)
+    fit = fit_markov_model(sites, TREE, rng=0)
     assert (fit.start, fit.converged) == ("spectral", True)
     assert fit.log_likelihood > model.log_likelihood(sites)
-    assert fit.log_likelihood > recover_markov_model(TREE, sites).model.log_likelihood(sites)
+    assert fit.log_likelihood > recover_markov_model(sites, TREE).model.log_likelihood(sites)
     assert_same_parameters(fit.model, model, atol=0.01)
-    assert_same_parameters(fit_markov_model(TREE, model.tensor(), rng=0).model, model, atol=1e-8)
+    assert_same_parameters(fit_markov_model(model.tensor(), TREE, rng=0).model, model, atol=1e-8)
 
 
 def test_em_separates_rate_classes_with_the_same_bits_on_any_threads():
@@ -110,7 +110,7 @@ def test_em_separates_rate_classes_with_the_same_bits_on_any_threads():
     fits = []
     for n_threads in (1, 5):
         with segre.threads(n_threads):
-            fits.append(fit_markov_model(TREE, model.tensor(), n_classes=2, rng=0))
+            fits.append(fit_markov_model(model.tensor(), TREE, n_classes=2, rng=0))
     assert_array_equal(fits[0].history, fits[1].history)
     assert fits[0].log_likelihood == pytest.approx(model.log_likelihood(model.tensor()), abs=1e-5)
     assert_allclose(fits[0].model.weights, model.weights, atol=0.03)
@@ -121,7 +121,7 @@ def test_em_keeps_ties_and_zeros():
         matrix = [[stay, 1 - stay], [0, 1]]
         return MarkovModel(TREE, [matrix], [0.6, 0.4], matrix_of=[0] * 7)
 
-    fit = fit_markov_model(tied(0.5), tied(0.8).tensor(), tolerance=1e-14)
+    fit = fit_markov_model(tied(0.8).tensor(), start=tied(0.5), tolerance=1e-14)
     assert_same_parameters(fit.model, tied(0.8), atol=1e-6)
     assert {matrix[1, 0] for matrix in fit.model.edges.values()} == {0}
 
@@ -131,13 +131,13 @@ def test_a_leaf_without_data_is_named():
     sites = model.sample(2000, rng=0)
     sites[2] = -1
     with pytest.warns(UserWarning, match="no state for 'c', so the edges there are undecided"):
-        fit_markov_model(model, sites)
+        fit_markov_model(sites, start=model)
 
 
 def test_not_converging_warns():
     sites = MarkovModel.jc69(TREE).sample(500, rng=0)
     with pytest.warns(RuntimeWarning, match="did not converge in 1 "):
-        fit = fit_markov_model(TREE, sites, max_iterations=1, rng=0)
+        fit = fit_markov_model(sites, TREE, max_iterations=1, rng=0)
     assert (fit.converged, fit.iterations) == (False, 1)
 
 
@@ -165,5 +165,5 @@ def tripod(first, root):
 )
 def test_identifiability_gives_its_reason(model, status, reason):
     verdict = model.identifiability()
-    assert verdict.status == status
+    assert verdict.verdict == status
     assert reason in verdict.reason

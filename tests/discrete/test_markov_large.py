@@ -34,14 +34,14 @@ def test_rescaling_agrees_with_logarithms(simd_level, shape):
     model = MarkovModel.hky(shape(1200, 0.3), 3, [0.1, 0.2, 0.3, 0.4], rates=[0, 0.01, 2])
     sites = model.sample(20, rng=0)
     sites[:, 0] = np.arange(1200) // 300
-    assert_allclose(model.site_log_likelihoods(sites), reference.site_log_likelihoods(model, sites))
+    assert_allclose(model.log_likelihoods(sites), reference.log_likelihoods(model, sites))
     assert_allclose(model.posteriors(sites, ["t0"])["t0"].sum(axis=1), 1)
 
 
 def test_many_states_with_some_missing(simd_level):
     model = MarkovModel.random(balanced(300, 1), 20, hidden_states=11, rng=0)
     sites = np.random.default_rng(0).integers(-1, 20, size=(300, 37))
-    assert_allclose(model.site_log_likelihoods(sites), reference.site_log_likelihoods(model, sites))
+    assert_allclose(model.log_likelihoods(sites), reference.log_likelihoods(model, sites))
 
 
 def test_a_caterpillar_of_100000_leaves():
@@ -78,14 +78,14 @@ def test_entries_of_a_large_tensor_are_likelihoods(simd_level, shape, n_leaves, 
     model = MarkovModel.random(shape(n_leaves, 1), n_states, rng=rng)
     order, sites = rng.permutation(n_leaves), rng.integers(n_states, size=(n_leaves, 500))
     table = model.tensor([model.tree.leaves[leaf] for leaf in order])
-    assert_allclose(np.log(table[tuple(sites[order])]), model.site_log_likelihoods(sites))
+    assert_allclose(np.log(table[tuple(sites[order])]), model.log_likelihoods(sites))
     assert table.sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("rates", [[1], [0.2, 1, 2]])
 def test_every_choice_of_the_last_two_axes(simd_level, rates):
     model = MarkovModel.hky(balanced(6, 0.3), 3, [0.1, 0.2, 0.3, 0.4], rates=rates)
-    expected = np.exp(model.site_log_likelihoods(np.indices((4,) * 6).reshape(6, -1)))
+    expected = np.exp(model.log_likelihoods(np.indices((4,) * 6).reshape(6, -1)))
     for last in itertools.permutations(range(6), 2):
         order = [*(leaf for leaf in range(6) if leaf not in last), *last]
         table = model.tensor([model.tree.leaves[leaf] for leaf in order])
@@ -98,11 +98,11 @@ def test_threads_change_no_bit():
     def results(n_threads):
         with segre.threads(n_threads):
             sites = model.sample(9000, rng=0)
-            states = model.most_probable_states(sites)["t0"]
+            states = model.predict(sites)["t0"]
             table = model.tensor(model.tree.leaves[::4])
             return (
                 sites,
-                model.site_log_likelihoods(sites),
+                model.log_likelihoods(sites),
                 model.posteriors(sites)["t0"],
                 states,
                 table,

@@ -94,7 +94,7 @@ def test_the_factors_multiply_to_the_flattening(model, data):
 def test_the_likelihood_is_counts_times_log_tensor_entries(simd_level, model):
     sites = model.sample(200, rng=1)
     logs = np.log(model.tensor()[tuple(sites)])
-    assert_allclose(model.site_log_likelihoods(sites), logs, atol=1e-12)
+    assert_allclose(model.log_likelihoods(sites), logs, atol=1e-12)
     for data in (sites, count_patterns(sites)):
         assert model.log_likelihood(data) == pytest.approx(logs.sum(), abs=1e-9)
 
@@ -102,8 +102,8 @@ def test_the_likelihood_is_counts_times_log_tensor_entries(simd_level, model):
 @given(any_models)
 def test_missing_and_impossible_states(simd_level, model):
     sites = sites_of(model)
-    expected = reference.site_log_likelihoods(model, sites)
-    assert_allclose(model.site_log_likelihoods(sites), expected, atol=1e-12)
+    expected = reference.log_likelihoods(model, sites)
+    assert_allclose(model.log_likelihoods(sites), expected, atol=1e-12)
     assert model.log_likelihood(sites) == pytest.approx(expected.sum(), abs=1e-9)
 
 
@@ -111,7 +111,7 @@ def test_missing_and_impossible_states(simd_level, model):
 def test_hidden_states_follow_the_histories(model):
     sites = sites_of(model, 4)
     posteriors, classes = model.posteriors(sites, model.nodes), model.class_posteriors(sites)
-    best = model.most_probable_states(sites, model.nodes)
+    best = model.predict(sites, model.nodes)
     for at, site in enumerate(sites.T):
         table = reference.histories(model, site)
         table /= table.sum() or 1
@@ -128,10 +128,8 @@ def test_an_ambiguity_code_sums_over_its_states_and_names_choose_the_rows():
     model = MarkovModel.random(Tree.from_newick("(a,b,c);"), rng=0)
     p, data = model.tensor(), Alignment(["c", "a", "b"], ["ARA-", "CBCN", "GTG?"])
     expected = np.log([p[1, 2, 0], p[1:, 3, [0, 2]].sum(), p[1, 2, 0], 1])
-    assert_allclose(model.site_log_likelihoods(data), expected, atol=1e-14)
-    assert_allclose(
-        model.site_log_likelihoods(count_patterns(data)), expected[[0, 1, 3]], atol=1e-14
-    )
+    assert_allclose(model.log_likelihoods(data), expected, atol=1e-14)
+    assert_allclose(model.log_likelihoods(count_patterns(data)), expected[[0, 1, 3]], atol=1e-14)
     assert model.log_likelihood(data) == pytest.approx(expected.sum())
     assert model.posteriors(data)["#0"].shape == (4, 4)
 

@@ -20,7 +20,7 @@ def test_density_is_margin_times_conditional(covariance):
     joint = Gaussian(np.arange(len(covariance)), covariance)
     x = joint.sample(4, rng=0)
     expected = stats.multivariate_normal(joint.mean, covariance).logpdf(x)
-    np.testing.assert_allclose(joint.log_density(x), expected)
+    np.testing.assert_allclose(joint.log_likelihoods(x), expected)
     margin, rest = joint.marginal([2, 0]), joint.condition({2: x[0, 2], 0: x[0, 0]})
     product = margin.density(x[0, [2, 0]]) * rest.density(x[0, list(rest.names)])
     assert product == pytest.approx(np.exp(expected[0]))
@@ -41,7 +41,7 @@ def test_labelled_data_go_by_name():
     for same in (frame, dict(frame), x.tolist(), np.asfortranarray(x)):
         assert JOINT.log_likelihood(same) == pytest.approx(JOINT.log_likelihood(x))
     for point in (frame.iloc[0], dict(frame.iloc[0])):
-        assert JOINT.log_density(point) == pytest.approx(JOINT.log_density(x[0]))
+        assert JOINT.log_likelihoods(point) == pytest.approx(JOINT.log_likelihoods(x[0]))
     assert Gaussian(0, JOINT.tensor()).names == JOINT.names
 
 
@@ -72,7 +72,7 @@ def test_it_is_immutable_and_leaves_its_arguments_alone():
         (lambda: JOINT.marginal("A"), "did you mean 'a'"),
         (lambda: JOINT.condition({"a": 0, "b": 0, "c": 0}), "every variable"),
         (lambda: JOINT.condition({"a": np.nan}), "nan"),
-        (lambda: JOINT.log_density([1, 2]), "2 columns"),
+        (lambda: JOINT.log_likelihoods([1, 2]), "2 columns"),
         (lambda: JOINT.partial_correlation("a", "b", "a"), "in two of"),
     ],
 )

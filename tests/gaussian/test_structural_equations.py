@@ -83,7 +83,7 @@ def test_half_treks_recover_the_coefficients(graph):
     if criterion:
         np.testing.assert_allclose(recover_coefficients(covariance, graph), coefficients, atol=1e-9)
     else:
-        with pytest.raises(InputError, match=criterion.status):
+        with pytest.raises(InputError, match=criterion.verdict):
             recover_coefficients(covariance, graph)
 
 

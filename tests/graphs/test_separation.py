@@ -210,6 +210,6 @@ def test_questions_about_long_chains_stay_local():
     assert path.is_chordal()
     assert chain.is_markov_equivalent(path)
     assert not chain.is_markov_equivalent(MixedGraph(edges, [(4998, 4999)]))
-    assert MixedGraph(edges, [(0, 1)]).half_trek_criterion().status == "infinite-to-one"
+    assert MixedGraph(edges, [(0, 1)]).half_trek_criterion().verdict == "infinite-to-one"
     with pytest.raises(TooLargeError, match="pairwise statements"):
         DAG(nodes=range(50_000)).markov_statements("pairwise")

@@ -71,7 +71,7 @@ def unlabelled_mixed_graphs(n):
 def test_half_trek_census(n, reference_data):
     rows = json.loads((reference_data / "algebra.json").read_text())["census"]["half_trek"]["rows"]
     graphs = unlabelled_mixed_graphs(n)
-    found = Counter((not g.is_acyclic(), g.half_trek_criterion().status) for g in graphs)
+    found = Counter((not g.is_acyclic(), g.half_trek_criterion().verdict) for g in graphs)
     for row in (row for row in rows if row["n"] == n):
         counts = [
             found[row["cyclic"], s] for s in ("identifiable", "infinite-to-one", "inconclusive")
@@ -82,5 +82,5 @@ def test_half_trek_census(n, reference_data):
 def test_the_criterion_names_instruments_and_what_is_left():
     assert dict(MixedGraph("z -> x -> y; x <-> y").half_trek_criterion().instruments)["y"] == ("z",)
     bow = MixedGraph("x -> y -> w; x <-> y").half_trek_criterion()
-    assert (bool(bow), bow.status, bow.unidentified) == (False, "infinite-to-one", (("x", "y"),))
+    assert (bool(bow), bow.verdict, bow.unidentified) == (False, "infinite-to-one", (("x", "y"),))
     assert MixedGraph().half_trek_criterion()

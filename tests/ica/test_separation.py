@@ -37,7 +37,7 @@ def test_rotations_agree_with_the_reference_on_all_dense_slices(dim, order, seed
 def test_exactly_independent_sources_are_recovered_exactly(order, uncorrelated):
     margins = [[0] * 7 + [1], [0] * 6 + [1, 4], [0] * 9 + [1], [0] * 10 + [-1]]
     sources = np.reshape(np.meshgrid(*margins), (4, -1)).T
-    found = ica.cumulant_ica(sources @ SQUARE.T + 5, order, uncorrelated=uncorrelated)
+    found = ica.cumulant_ica(sources @ SQUARE.T + 5, order=order, uncorrelated=uncorrelated)
     assert ica.amari_distance(found.unmixing, SQUARE) < 1e-7
     assert_allclose(cumulant(found.sources, order).diagonal(), found.cumulants)
     assert (np.diff(found.cumulants) <= 0).all()
@@ -65,27 +65,28 @@ def test_fewer_sources_than_noisy_channels():
 def test_neither_units_nor_threads_change_the_sources():
     x = skewed() @ SQUARE.T
     with threads(1):
-        found = ica.cumulant_ica(x, 3)
+        found = ica.cumulant_ica(x, order=3)
     with threads(3):
-        assert_array_equal(ica.cumulant_ica(x, 3).sources, found.sources)
+        assert_array_equal(ica.cumulant_ica(x, order=3).sources, found.sources)
     assert_allclose(
-        ica.cumulant_ica(x * [1e-170, 1, 1e9, 1e170], 3).sources, found.sources, atol=1e-6
+        ica.cumulant_ica(x * [1e-170, 1, 1e9, 1e170], order=3).sources, found.sources, atol=1e-6
     )
 
 
 def test_dependent_sources_with_a_diagonal_third_cumulant():
     sources = skewed(100_000) * np.random.default_rng(2).uniform(0.2, 2, (100_000, 1))
     assert independence_test(sources, n_resamples=19, rng=0).pvalue == 0.05
-    found = ica.cumulant_ica(sources @ SQUARE.T, 3)
+    found = ica.cumulant_ica(sources @ SQUARE.T, order=3)
     assert ica.amari_distance(found.unmixing, SQUARE) < 0.01
 
 
 @pytest.mark.parametrize("order", [3, 4])
 def test_correlated_sources_need_the_cumulant_alone(order):
     x = (skewed(100_000) + np.random.default_rng(2).normal(0, 0.7, (100_000, 1))) @ SQUARE.T
-    assert ica.amari_distance(ica.cumulant_ica(x, order).unmixing, SQUARE) > 0.1
+    assert ica.amari_distance(ica.cumulant_ica(x, order=order).unmixing, SQUARE) > 0.1
     assert (
-        ica.amari_distance(ica.cumulant_ica(x, order, uncorrelated=False).unmixing, SQUARE) < 0.03
+        ica.amari_distance(ica.cumulant_ica(x, order=order, uncorrelated=False).unmixing, SQUARE)
+        < 0.03
     )
 
 
@@ -109,7 +110,7 @@ def test_symmetric_sources_warn_at_order_three_alone():
     x = np.random.default_rng(0).laplace(size=(20_000, 4)) @ SQUARE.T
     assert ica.jade(x).identifiable
     with pytest.warns(RuntimeWarning, match="or order 4"):
-        ica.cumulant_ica(x, 3)
+        ica.cumulant_ica(x, order=3)
 
 
 def test_stopping_early_warns():
@@ -152,7 +153,7 @@ def test_bad_arguments():
         (lambda: ica.jade(x, 5), "span 4 dimensions"),
         (lambda: ica.jade(x, 8), "n_sources is 8"),
         (lambda: ica.jade(x, 4, tolerance=0), "tolerance is 0"),
-        (lambda: ica.cumulant_ica(x, 5), "order is 5"),
+        (lambda: ica.cumulant_ica(x, order=5), "order is 5"),
         (lambda: ica.whiten(x, 4).transform(x[:, :3]), "3 channels"),
         (lambda: ica.amari_distance(MIXING, MIXING), "n_sources, n_channels"),
         (lambda: ica.bootstrap_lingam(x, method="pc"), "method is 'pc'"),

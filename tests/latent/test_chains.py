@@ -73,7 +73,7 @@ def test_the_chain_is_its_tree(simd_level):
     x = model.sample(300, 0)
     tree = model.to_markov_model(300)
     assert model.log_likelihood(x) == pytest.approx(tree.log_likelihood(x[:, None]))
-    path = np.concatenate(list(tree.most_probable_states(x[:, None]).values()))
+    path = np.concatenate(list(tree.predict(x[:, None]).values()))
 
     def score(states):
         moves = model.transitions[states[:-1], states[1:]]

@@ -120,7 +120,7 @@ def test_published_maxima(reference_data):
         best = expected["swiss_francs.csv"]["checks"]["max_loglik_2_classes"]["value"]
         assert fit.log_likelihood == pytest.approx(best, abs=1e-7)
         np.testing.assert_allclose(np.sort(40 * fit.model.tensor()), [[2, 2, 3, 3]] * 4, atol=1e-4)
-    assert fit.model.identifiability().status == "not identifiable"
+    assert fit.model.identifiability().verdict == "not identifiable"
     assert fit.degrees_of_freedom == 4
 
 
@@ -143,7 +143,7 @@ def test_large_data_give_the_same_bits_on_any_threads():
 
 def test_thousands_of_items_do_not_underflow():
     truth = random_model(2, [2] * 3000)
-    x, classes = truth.sample_with_classes(20, 0)
+    x, classes = truth.sample_with_hidden(20, 0)
     logs = sum(np.log(p[:, column]) for p, column in zip(truth.profiles, x.T, strict=True))
     expected = np.logaddexp.reduce(logs.T + np.log(truth.weights), axis=1)
     np.testing.assert_allclose(truth.log_likelihoods(x), expected)
@@ -163,7 +163,7 @@ def test_every_form_of_the_data_gives_one_fit():
         (text.to_numpy().tolist(), {}),
         (text.astype("category"), {}),
         (pd.DataFrame(x).astype("Int64").replace(-1, pd.NA), {"missing": pd.NA}),
-        (distinct, {"counts": counts}),
+        (distinct, {"weights": counts}),
     ]
     best = fit_latent_class(x, 2, n_starts=4, rng=0)
     for form, options in forms:
@@ -205,8 +205,8 @@ def test_empty_classes_and_unseen_categories_give_no_nan():
         ([[1, -2], [3, 4]], {"table": True}, r"x\[0, 1\] is -2"),
         (np.full((2, 2, 2), np.nan), {}, "nan"),
         (np.zeros((2, 2, 2)), {}, "no answers"),
-        ([[0, 1]], {"counts": [-1]}, "negative"),
-        ([[0, 1]], {"counts": [1, 2]}, "counts has shape"),
+        ([[0, 1]], {"weights": [-1]}, "negative"),
+        ([[0, 1]], {"weights": [1, 2]}, "weights has shape"),
         ([[0.5, 1]], {}, "holds 0.5"),
         ([[np.inf, 1]], {}, "holds inf"),
         ([[1, -1], [-1, 1]], {}, "missing=None"),
@@ -238,11 +238,11 @@ def test_limits():
 
 def test_naive_bayes_agrees_with_scikit_learn():
     bayes = pytest.importorskip("sklearn.naive_bayes")
-    x, y = random_model(3, [2, 4, 3]).sample_with_classes(200, 0)
+    x, y = random_model(3, [2, 4, 3]).sample_with_hidden(200, 0)
     y = np.array(["b", "a", "c"])[y]
     with warnings.catch_warnings(action="ignore"):
         theirs = bayes.CategoricalNB(alpha=0.5).fit(x, y)
-    fit = fit_naive_bayes(x, y, smoothing=0.5)
+    fit = fit_naive_bayes(x, y, pseudocount=0.5)
     np.testing.assert_allclose(fit.model.posteriors(x), theirs.predict_proba(x))
     np.testing.assert_array_equal(fit.model.predict(x), theirs.predict(x))
     joint = theirs.predict_joint_log_proba(x)[y[:, None] == theirs.classes_]

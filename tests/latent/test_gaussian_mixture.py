@@ -44,7 +44,7 @@ def distance(truth, found):
 
 def test_the_model_follows_its_definition():
     model = pickle.loads(pickle.dumps(random_model(3, 2)))
-    x, hidden = model.sample_with_components(4000, rng=0)
+    x, hidden = model.sample_with_hidden(4000, rng=0)
     parts = zip(model.weights, model.means, model.variances, strict=True)
     joint = np.array([w * multivariate_normal(mean, v).pdf(x) for w, mean, v in parts]).T
     np.testing.assert_allclose(model.posteriors(x), joint / joint.sum(axis=1, keepdims=True))
@@ -63,7 +63,7 @@ def test_pearson_finds_the_truth_first_and_only_true_solutions(share, gap, first
     weights, variances = [share / 20, 1 - share / 20], [first / 10, second / 10]
     truth = GaussianMixtureModel(weights, [5, 5 + gap / 10], variances)
     rows, counts = quadrature(truth, 4)
-    found = pearson_mixtures(rows, counts=counts)
+    found = pearson_mixtures(rows, weights=counts)
     assert distance(truth, found[0]) < 1e-5
     for model, order in itertools.product(found, range(1, 6)):
         assert float(model.tensor(order)) == pytest.approx(float(truth.tensor(order)), rel=1e-8)
@@ -74,7 +74,7 @@ def test_pearson_finds_the_truth_first_and_only_true_solutions(share, gap, first
 def test_exact_moments_give_back_spherical_components(k, spare, seed):
     truth = random_model(k, k + spare, seed)
     rows, counts = quadrature(truth, 2)
-    fit = fit_gaussian_mixture(rows, k, counts=counts, refine=False, rng=0)
+    fit = fit_gaussian_mixture(rows, k, weights=counts, refine=False, rng=0)
     assert distance(truth, fit.model) < 1e-6
     assert (fit.start, fit.iterations, fit.projected) == ("moments", 0, False)
 
@@ -115,7 +115,7 @@ def crabs(reference_data):
 
 def test_both_of_pearsons_solutions(crabs):
     x, counts, expected = crabs
-    found = pearson_mixtures(x, counts=counts)
+    found = pearson_mixtures(x, weights=counts)
     np.testing.assert_allclose(found.roots, expected["nonic_real_roots"], atol=1e-5)
     from_moments = pearson_mixtures(moments=expected["mean_and_central_moments_2_to_5"])
     for models in (found, from_moments):
@@ -127,7 +127,7 @@ def test_both_of_pearsons_solutions(crabs):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_crabs_maximum_likelihood(crabs, seed):
     x, counts, expected = crabs
-    fit = fit_gaussian_mixture(x, 2, counts=counts, rng=seed)
+    fit = fit_gaussian_mixture(x, 2, weights=counts, rng=seed)
     assert fit.log_likelihood == pytest.approx(expected["mle_loglik_midpoints"], abs=1e-4)
     assert list(fit.model.sample(3)) == ["abscissa"]
 
@@ -149,7 +149,7 @@ def test_em_agrees_with_the_plain_step(simd_level, k, dim, n_samples, seed):
     truth, rng = random_model(k, dim, seed), np.random.default_rng(seed)
     x, counts = truth.sample(n_samples, rng), rng.uniform(1, 3, n_samples)
     with warnings.catch_warnings(action="ignore"):
-        fit = fit_gaussian_mixture(x, k, counts=counts, start=truth, tolerance=1e-13)
+        fit = fit_gaussian_mixture(x, k, weights=counts, start=truth, tolerance=1e-13)
     first = mixture_step(x, counts, truth.weights, truth.means, truth.variances)[0]
     assert fit.history[0] == pytest.approx(first, rel=1e-11)
     found = fit.model
@@ -169,7 +169,7 @@ def test_the_same_bits_on_any_number_of_threads():
 
 @pytest.mark.parametrize("gap", [1e6, 1e9])
 def test_distant_components_keep_their_variances(gap):
-    x, hidden = GaussianMixtureModel([0.7, 0.3], [0, gap], [1, 4]).sample_with_components(500, 0)
+    x, hidden = GaussianMixtureModel([0.7, 0.3], [0, gap], [1, 4]).sample_with_hidden(500, 0)
     found = fit_gaussian_mixture(x, 2, rng=0).model.variances
     np.testing.assert_allclose(found, [x[hidden == at].var() for at in (0, 1)], rtol=1e-5)
 
@@ -190,9 +190,9 @@ def test_an_empty_component_gives_no_nan():
         (lambda: pearson_mixtures(np.eye(3)), "3 variables"),
         (lambda: pearson_mixtures(), "either"),
         (lambda: fit_gaussian_mixture([1, 2, np.nan], 1), "nan at row 2"),
-        (lambda: fit_gaussian_mixture([1, 2], 1, counts=[1, -1]), r"counts\[1\] is -1"),
+        (lambda: fit_gaussian_mixture([1, 2], 1, weights=[1, -1]), r"weights\[1\] is -1"),
         (lambda: fit_gaussian_mixture([0.1] * 3, 1), "rows that vary"),
-        (lambda: fit_gaussian_mixture([1, 2], 1, counts=[1e308] * 2), "counts"),
+        (lambda: fit_gaussian_mixture([1, 2], 1, weights=[1e308] * 2), "weights"),
         (lambda: fit_gaussian_mixture([], 1), "no rows"),
         (lambda: fit_gaussian_mixture(np.eye(5, 2), 3, refine=False), "do not determine 3"),
         (lambda: GaussianMixtureModel([1], [0], [0]), "positive"),

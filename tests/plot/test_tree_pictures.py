@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from segre import InputError, plot
 from segre.graphs import Tree
+from segre.plot._files import check_path
 from segre.testing import strategies
 
 TREE = Tree.from_newick("((a:0.1,b:0.3)0.996:0.2,c:0.1,(d:0.2,e:0.1)top:0.1[80]);")
@@ -101,13 +102,13 @@ def test_a_notebook_gets_a_picture_where_it_can(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert TREE._repr_svg_() is None
     with pytest.raises(ImportError, match="pip install matplotlib"):
-        plot.check_path("t.svg")
+        check_path("t.svg")
 
 
 def test_refusals(tmp_path):
     for path, message in [("t.jpg", "use .svg, .pdf or .png"), ("absent/t.svg", "cannot write")]:
         with pytest.raises(InputError, match=message):
-            plot.check_path(tmp_path / path)
+            check_path(tmp_path / path)
         with pytest.raises(InputError, match=message):
             plot.save(plot.tree(TREE), tmp_path / path)
     with pytest.raises(InputError, match="5,001 leaves"):

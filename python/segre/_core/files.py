@@ -1,5 +1,6 @@
 """Writing a file whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -38,6 +39,8 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     """Raise now what `whole_file` would, and leave nothing behind if a long run is killed."""
     if not is_device(Path(path)):
         with writing_to(os.fspath(path)):
+            if Path(path).is_dir():
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
             draft = _draft(Path(os.path.realpath(path)))
             draft.touch(exist_ok=False)
             draft.unlink()

@@ -20,4 +20,4 @@ def on_first_use(
                     return names.setdefault(name, defined[name])
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
-    return find, lambda: sorted({*names, *names["__all__"]})
+    return find, lambda: sorted({*names["__all__"], *(name for name in names if name[0] == "_")})

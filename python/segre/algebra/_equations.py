@@ -42,14 +42,14 @@ class Membership(FrozenArrays):
     equations: tuple[Polynomial, ...]
     residuals: Floats
     max_residual: float
-    tolerance: float
+    rtol: float
     is_complete: bool
 
     def __bool__(self) -> bool:
         return self.verdict == "satisfied"
 
     def __repr__(self) -> str:
-        failed = int((self.residuals > self.tolerance).sum())
+        failed = int((self.residuals > self.rtol).sum())
         found = f"{failed} of {counted(len(self.equations), 'equation')} fail"
         if self.verdict == "violated" and not failed:
             found = "the array lacks the model's symmetry"
@@ -111,18 +111,18 @@ class Equations:
         """How many there are of each degree."""
         return {degree: len(group) for degree, group in self.by_degree.items()}
 
-    def contains(self, tensor: ArrayLike, *, tolerance: float = 1e-9) -> Membership:
-        """Whether no scaled residual at `tensor` is above `tolerance`.
+    def contains(self, tensor: ArrayLike, *, rtol: float = 1e-9) -> Membership:
+        """Whether no scaled residual at `tensor` is above `rtol`.
 
         This tests an exact tensor up to rounding. It makes no allowance for sampling error.
         """
-        tolerance = as_number(tolerance, "tolerance")
+        rtol = as_number(rtol, "rtol")
         point, sizes, departure = self._coordinates.measure(tensor, "tensor")
         residuals = np.array([polynomial._residual(point, sizes) for polynomial in self], float)
         worst, is_complete = float(residuals.max(initial=departure)), self._is_whole()
         passed = "satisfied" if self.polynomials or is_complete else "undecided"
-        verdict: Any = passed if worst <= tolerance else "violated"
-        return Membership(verdict, self.polynomials, residuals, worst, tolerance, is_complete)
+        verdict: Any = passed if worst <= rtol else "violated"
+        return Membership(verdict, self.polynomials, residuals, worst, rtol, is_complete)
 
     def _is_whole(self) -> bool:
         return False

@@ -46,21 +46,21 @@ class ExactTest(FrozenArrays):
     asymptotic_pvalue: float
     degrees_of_freedom: int
     expected: Floats
-    n_samples: int
+    n_resamples: int
 
     def __repr__(self) -> str:
         return (
             f"<ExactTest: statistic {self.statistic:.4g}, p-value {self.pvalue:.3g} "
-            f"± {self.standard_error:.1g} from {self.n_samples:,} tables>"
+            f"± {self.standard_error:.1g} from {self.n_resamples:,} tables>"
         )
 
 
 def exact_test(
-    table: ArrayLike,
+    counts: ArrayLike,
     model: Variety,
     *,
     statistic: Literal["pearson", "deviance"] = "pearson",
-    n_samples: int = 100_000,
+    n_resamples: int = 100_000,
     moves: ArrayLike | None = None,
     time_limit: float = 60,
     rng: RandomState = None,
@@ -74,7 +74,7 @@ def exact_test(
     ----------
     model
         Such as `hierarchical` gives.
-    n_samples
+    n_resamples
         Rounded up to a multiple of the 20 chains.
     moves, time_limit
         A Markov basis, by default ``model.markov_basis(time_limit=time_limit)``, which needs 4ti2.
@@ -93,9 +93,9 @@ def exact_test(
         raise InputError(f"model is {model!r}; give the Variety of a table, as hierarchical does")
     if statistic not in ("pearson", "deviance"):
         raise InputError(f"statistic is {statistic!r}; use 'pearson' or 'deviance'")
-    length = -(-as_integer(n_samples, "n_samples", low=1, high=10**12) // _N_CHAINS)
+    length = -(-as_integer(n_resamples, "n_resamples", low=1, high=10**12) // _N_CHAINS)
     seed, design, point = draw_seed(rng), model.design_matrix(), model._torus_point()
-    counts = _as_counts(table, model.shape, np.array([not value for value in point]))
+    counts = _as_counts(counts, model.shape, np.array([not value for value in point]))
     given = model.markov_basis(time_limit=time_limit) if moves is None else moves
     steps = _as_moves(given, model.shape, design)
     ratios = np.array([float(odds(point, move)) for move in steps])
@@ -116,19 +116,19 @@ def exact_test(
         asymptotic_pvalue=float(chdtrc(freedom, max(observed, 0))) if freedom else 1.0,
         degrees_of_freedom=freedom,
         expected=expected.reshape(model.shape),
-        n_samples=total,
+        n_resamples=total,
     )
 
 
-def _as_counts(table: ArrayLike, shape: tuple[int, ...], impossible: Any) -> Indices:
+def _as_counts(counts: ArrayLike, shape: tuple[int, ...], impossible: Any) -> Indices:
     remedy = "give whole counts from 0 to 2^32"
-    counts = as_integers(table, "table", low=0, high=_MOST_COUNT, remedy=remedy).astype(np.int64)
+    counts = as_integers(counts, "counts", low=0, high=_MOST_COUNT, remedy=remedy).astype(np.int64)
     if counts.shape != shape:
-        raise InputError(f"table has shape {counts.shape}; the model needs {shape}")
+        raise InputError(f"counts has shape {counts.shape}; the model needs {shape}")
     if not counts.any():
-        raise InputError("table has no observations; give some counts")
+        raise InputError("counts has no observations; give some counts")
     if (wrong := impossible.reshape(shape) & (counts > 0)).any():
-        raise InputError(f"{first_entry(counts, wrong, 'table')}; the model makes that cell zero")
+        raise InputError(f"{first_entry(counts, wrong, 'counts')}; the model makes that cell zero")
     return counts.ravel()
 
 

@@ -45,10 +45,10 @@ def edge_sides(nodes: Nodes) -> dict[int, range]:
     return dict(sides.values())
 
 
-def group_based(tree: Tree, model: str) -> Variety:
+def group_based(tree: Tree, family: str) -> Variety:
     """A group-based model with a uniform root, in Fourier coordinates, where it is toric.
 
-    `model` is ``"CFN"``, ``"JC"``, ``"K2P"`` or ``"K3P"``. The coordinate ``q_0123`` is the
+    `family` is ``"CFN"``, ``"JC"``, ``"K2P"`` or ``"K3P"``. The coordinate ``q_0123`` is the
     Hadamard transform of the leaves' tensor at those characters, in the order of ``tree.leaves``.
     Those that the model makes zero are left out, and those that it makes equal appear once. The
     parameters are each edge's eigenvalues.
@@ -58,9 +58,9 @@ def group_based(tree: Tree, model: str) -> Variety:
     >>> group_based(Tree.from_newick("(a,b,c);"), "JC").invariants(3).by_degree
     {3: [q_000*q_123^2 - q_011*q_101*q_110]}
     """
-    if not isinstance(model, str) or model.upper() not in GROUPS:
-        raise InputError(f"model is {model!r}; use one of 'CFN', 'JC', 'K2P' and 'K3P'")
-    nodes, kinds = Nodes(tree), np.array(GROUPS[model.upper()])
+    if not isinstance(family, str) or family.upper() not in GROUPS:
+        raise InputError(f"family is {family!r}; use one of 'CFN', 'JC', 'K2P' and 'K3P'")
+    nodes, kinds = Nodes(tree), np.array(GROUPS[family.upper()])
     n_leaves, n_kinds = len(nodes.leaves), int(kinds.max()) + 1
     if n_leaves < 2:
         raise InputError("the tree has one leaf; give one with at least two")
@@ -80,4 +80,4 @@ def group_based(tree: Tree, model: str) -> Variety:
         row[1:] = builder.parameters(f"a{k}({nodes.labels[node]})" for k in range(1, n_kinds))
     circuit = builder.finish(reduce(builder.multiply, eigenvalues.ravel()[factors]), len(sides))
     coordinates = Coordinates("fourier", "q", shape, classes=tuple(classes.tolist()))
-    return Variety._of(f"{model.upper()} on {n_leaves} leaves", circuit, coordinates, factors)
+    return Variety._of(f"{family.upper()} on {n_leaves} leaves", circuit, coordinates, factors)

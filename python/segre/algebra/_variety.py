@@ -143,7 +143,7 @@ class Variety:
         """How far `dimension` falls short of `expected_dimension`."""
         return self.expected_dimension() - self.dimension()
 
-    def identifiable(self) -> dict[str, bool]:
+    def identifiable_parameters(self) -> dict[str, bool]:
         """Whether each parameter is locally identifiable: a generic tensor all but fixes it."""
         return dict(zip(self.parameters, self._ranks[2], strict=True))
 
@@ -177,7 +177,7 @@ class Variety:
         return self._invariants(_MODEST_DEGREE, _MODEST_EFFORT, 0)
 
     def contains(
-        self, tensor: ArrayLike, max_degree: int | None = None, *, tolerance: float = 1e-9
+        self, tensor: ArrayLike, max_degree: int | None = None, *, rtol: float = 1e-9
     ) -> Membership:
         """The scaled residuals of the `invariants` at `tensor`. Inequalities are not tested.
 
@@ -185,7 +185,7 @@ class Variety:
         """
         self._coordinates.measure(tensor, "tensor")
         found = self._modest_invariants if max_degree is None else self.invariants(max_degree)
-        return found.contains(tensor, tolerance=tolerance)
+        return found.contains(tensor, rtol=rtol)
 
     @cached_property
     def _grading(self) -> tuple[Indices, Indices]:

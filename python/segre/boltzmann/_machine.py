@@ -115,7 +115,7 @@ class Machine(ABC):
             "estimate_log_partition() or estimate_log_likelihood(), which anneal"
         )
 
-    def log_probabilities(self, x: ArrayLike, *, max_terms: float | None = MAX_TERMS) -> Floats:
+    def log_likelihoods(self, x: ArrayLike, *, max_terms: float | None = MAX_TERMS) -> Floats:
         """The exact log-probability of each row of `x`."""
         return self._log_weights_of(x) - self._known_log_partition(max_terms)
 
@@ -124,8 +124,8 @@ class Machine(ABC):
         return self.log_partition(max_terms=max_terms) if known is None else known
 
     def log_likelihood(self, x: ArrayLike, *, max_terms: float | None = MAX_TERMS) -> float:
-        """The exact log-likelihood: the sum of `log_probabilities`."""
-        return float(self.log_probabilities(x, max_terms=max_terms).sum())
+        """The exact log-likelihood: the sum of `log_likelihoods`."""
+        return float(self.log_likelihoods(x, max_terms=max_terms).sum())
 
     def _read(self, x: ArrayLike) -> Booleans:
         return as_binary(self._aligned(x), "x", self._n_observed, self._values)
@@ -146,9 +146,7 @@ class Machine(ABC):
     def tensor(self) -> Floats:
         """The probability of every observed state, with an axis of length 2 for each unit."""
         what = f"the tensor of {self._n_observed} units"
-        out = allocate(
-            (2,) * self._n_observed, what, "use log_probabilities on the states you need"
-        )
+        out = allocate((2,) * self._n_observed, what, "use log_likelihoods on the states you need")
         self._write_tensor(out.reshape(-1))
         return out
 

@@ -75,7 +75,7 @@ def fit_rbm(
         model = machine(point)
         pairs, visible, hidden = model._gradient(rows, shares, None)
         pairs -= visible[:, None] / 2 + np.outer(centre, hidden)
-        return float(shares @ model.log_probabilities(rows)), _joined(pairs, visible, hidden)
+        return float(shares @ model.log_likelihoods(rows)), _joined(pairs, visible, hidden)
 
     weights = start.weights
     first = _joined(

@@ -15,7 +15,7 @@ from segre.cli._output import counted
 from segre.phylo import Alignment, count_patterns, one_snp_per_locus, read_alignment, read_species
 from segre.phylo._files import File, source_name
 from segre.phylo._quartets import QUARTET_METHODS
-from segre.plot import check_path
+from segre.plot._files import check_path
 
 # The readers check their own files, so that every fault in one gets the same kind of message.
 INPUT = click.Path(readable=False, allow_dash=True)

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict
 
 from segre import __version__
-from segre.phylo import Alignment, EdgeContest, MarkovFit, TreeResult, count_patterns
+from segre.phylo import Alignment, EdgeContest, LikelihoodFit, TreeResult, count_patterns
 
 REPORT_VERSION = 1
 
@@ -39,11 +39,11 @@ def report(
     }
 
 
-def _model(fit: MarkovFit) -> dict[str, object]:
+def _model(fit: LikelihoodFit) -> dict[str, object]:
     strengths = {"composition": fit.composition_strength, "exchange": fit.exchange_strength}
     return {
         "composition_differs": fit.composition_differs,
-        "composition_p_value": fit.composition_p_value,
+        "composition_pvalue": fit.composition_pvalue,
         # JSON has no infinity.
         "shrinkage": {kind: None if math.isinf(s) else s for kind, s in strengths.items()},
         "gamma_shape": fit.gamma_shape,

@@ -6,7 +6,7 @@ import sys
 
 from segre.cli._options import describe_leftovers
 from segre.cli._output import counted
-from segre.phylo import Alignment, MarkovFit, Tree, TreeResult, count_patterns
+from segre.phylo import Alignment, LikelihoodFit, Tree, TreeResult, count_patterns
 
 _MOST_LEAVES_DRAWN = 30
 _SATURATED = 3
@@ -53,14 +53,14 @@ def drawing(tree: Tree) -> list[str]:
     )
 
 
-def _fit_summary(fit: MarkovFit) -> list[str]:
+def _fit_summary(fit: LikelihoodFit) -> list[str]:
     classes = f"{len(fit.class_rates)} classes of site speeds"
     if fit.gamma_shape is not None:
         classes += f" (gamma shape {fit.gamma_shape:.3g})"
     strengths = {"composition": fit.composition_strength, "exchange rates": fit.exchange_strength}
     own = [f"{kind} (shrinkage {s:g})" for kind, s in strengths.items() if math.isfinite(s)]
     process = f"each edge has its own {' and '.join(own)}" if own else "one process on all edges"
-    p_value = fit.composition_p_value
+    p_value = fit.composition_pvalue
     verdict = "differs between taxa" if fit.composition_differs else "no sign of a difference"
     return [
         f"Model: {process}; {classes}",

@@ -53,12 +53,13 @@ class MarkovFit(FrozenArrays):
 
 
 def fit_markov_model(
-    start: Tree | MarkovModel,
     data: Data,
+    tree: Tree | None = None,
     *,
     n_states: StateCounts | None = None,
     hidden_states: StateCounts | None = None,
     n_classes: int | None = None,
+    start: MarkovModel | None = None,
     tolerance: float = 1e-9,
     max_iterations: int = 1000,
     rng: RandomState = None,
@@ -70,15 +71,16 @@ def fit_markov_model(
 
     Parameters
     ----------
-    start
-        A model to improve, whose ties and zeros are kept. Or a tree: EM then starts from
-        `recover_markov_model` if that succeeds and is more likely than random matrices near the
-        identity.
     data
         As for `MarkovModel.log_likelihood`.
+    tree
+        EM starts from `recover_markov_model` if that succeeds and is more likely than random
+        matrices near the identity.
     n_states, hidden_states, n_classes
         With a tree: the states of the leaves (by default the data's own, and 4 for an array of
         states), those of the inner nodes (the fewest of any leaf), and the number of classes (1).
+    start
+        In place of a tree: a model to improve, whose ties and zeros are kept.
     tolerance
         Stop when an iteration gains less log-likelihood than this for each site.
     max_iterations
@@ -88,18 +90,20 @@ def fit_markov_model(
     """
     tolerance = as_number(tolerance, "tolerance")
     max_iterations = as_integer(max_iterations, "max_iterations", low=1)
-    if isinstance(start, MarkovModel):
-        if (n_states, hidden_states, n_classes) != (None, None, None):
-            remedy = "leave out n_states, hidden_states and n_classes, or give its .tree"
-            raise InputError(f"start is a model, which has its own states and classes; {remedy}")
+    if start is not None:
+        if not isinstance(start, MarkovModel):
+            raise InputError(f"start has type {type(start).__name__}; give a MarkovModel")
+        if any(given is not None for given in (tree, n_states, hidden_states, n_classes)):
+            remedy = "leave out tree, n_states, hidden_states and n_classes"
+            raise InputError(f"start has its own tree, states and classes; {remedy}")
         nodes, evidence, starts = start._nodes, start._evidence(data), {"given": start._parameters}
-    elif isinstance(start, Tree):
-        nodes = Nodes(start)
+    elif isinstance(tree, Tree):
+        nodes = Nodes(tree)
         evidence = tree_evidence(nodes, data, n_states)
         classes = as_integer(1 if n_classes is None else n_classes, "n_classes", low=1, high=10**6)
         starts = _starts(nodes, evidence, hidden_states, classes, as_generator(rng))
     else:
-        raise InputError(f"start has type {type(start).__name__}; give a Tree or a MarkovModel")
+        raise InputError(f"tree has type {type(tree).__name__}; give a Tree, or a model as start=")
     if not (n_sites := float(evidence.weights.sum())):
         raise InputError("data has no sites; give at least one")
     _warn_of_unseen_leaves(nodes, evidence)

@@ -221,15 +221,15 @@ class FactorizedDistribution:
         }
         return data_frame(named)
 
-    def log_likelihood(self, data: Data, *, weights: ArrayLike | None = None) -> float:
-        """The total log-probability of the rows of `data`, summing over what they do not show.
+    def log_likelihood(self, x: Data, *, weights: ArrayLike | None = None) -> float:
+        """The total log-probability of the rows of `x`, summing over what they do not show.
 
-        `data` is as for `fit_bayesian_network`. A data frame may leave variables out, if it has no
+        `x` is as for `fit_bayesian_network`. A data frame may leave variables out, if it has no
         other columns that might be their misspellings.
         """
         known = dict(zip(self.variables, self._variables.labels, strict=True))
-        may_omit = is_frame(data) and all(name in known for name in column_names(data))
-        samples = read_samples(data, self.variables, known, weights, self.variables * may_omit)
+        may_omit = is_frame(x) and all(name in known for name in column_names(x))
+        samples = read_samples(x, self.variables, known, weights, self.variables * may_omit)
         cases = native.Cases(runtime(), self._native, samples.rows.reshape(-1), samples.weights)
         total = cases.expect(runtime(), self._native, None)
         return total - float(samples.weights.sum()) * self._log_normalizer()

@@ -25,13 +25,14 @@ from segre.graphs import DAG
 
 
 def fit_bayesian_network(
-    data: Data,
-    graph: Any,
+    x: Data,
+    graph: Any = None,
     *,
     states: States | None = None,
     hidden: States | None = None,
     weights: ArrayLike | None = None,
     pseudocount: float = 0.0,
+    start: BayesianNetwork | None = None,
     n_starts: int = 5,
     tolerance: float = 1e-9,
     max_iterations: int = 1000,
@@ -44,14 +45,13 @@ def fit_bayesian_network(
 
     Parameters
     ----------
-    data
+    x
         A data frame or ``{variable: column}`` of named states, where None or NaN is missing and
         other columns are ignored. Or an array with a column for each node in the graph's order,
         of states that count from 0, where −1 or NaN is missing. Hidden nodes need no column, and
         if the others are 0, 1, ..., those are then their columns.
     graph
-        A `DAG`, or its text or edges. Or a `BayesianNetwork`, whose states are kept and from whose
-        tables EM starts.
+        A `DAG`, or its text or edges.
     states
         For any of the variables, its states or their number. By default they are a categorical
         column's categories, another column's sorted values, and in an array 0 to the greatest.
@@ -61,6 +61,8 @@ def fit_bayesian_network(
         How many times each row counts.
     pseudocount
         Added to each count, as by a Dirichlet prior.
+    start
+        In place of a graph: a model whose states are kept, and from whose tables EM starts.
     n_starts, rng
         With hidden nodes EM finds a local maximum, and takes the best from this many random starts.
     tolerance
@@ -70,28 +72,32 @@ def fit_bayesian_network(
 
     Examples
     --------
-    >>> data = {"rain": ["no", "no", "yes", "no"], "wet": ["no", "yes", "yes", "no"]}
-    >>> fit_bayesian_network(data, "rain -> wet").model.tables["wet"].round(2).tolist()
+    >>> x = {"rain": ["no", "no", "yes", "no"], "wet": ["no", "yes", "yes", "no"]}
+    >>> fit_bayesian_network(x, "rain -> wet").model.tables["wet"].round(2).tolist()
     [[0.67, 0.33], [0.0, 1.0]]
     """
     stopping = _fitting.as_stopping(tolerance, max_iterations)
     n_starts, generator = as_integer(n_starts, "n_starts", low=1), as_generator(rng)
-    given = graph if isinstance(graph, BayesianNetwork) else None
-    if given is not None and states is not None:
-        raise InputError("graph is a model, which has its own states; leave states out")
-    dag = DAG(graph) if given is None else given.graph
-    samples = read_with_hidden(data, dag.nodes, given.states if given else states, hidden, weights)
+    if start is None:
+        if graph is None or isinstance(graph, BayesianNetwork):
+            raise InputError(f"graph is {graph!r}; give a DAG, or a model as start=")
+    elif not isinstance(start, BayesianNetwork):
+        raise InputError(f"start has type {type(start).__name__}; give a BayesianNetwork")
+    elif graph is not None or states is not None:
+        raise InputError("start has its own graph and states; leave out graph and states")
+    dag = DAG(graph) if start is None else start.graph
+    samples = read_with_hidden(x, dag.nodes, start.states if start else states, hidden, weights)
     variables, order = samples.variables, topological_positions(dag)
     families = ([*dag.parents(node), node] for node in dag)
-    scopes = given._scopes if given else [variables.positions(names, "graph") for names in families]
+    scopes = start._scopes if start else [variables.positions(names, "graph") for names in families]
     sizes = _fitting.table_sizes(variables, scopes)
     lengths = np.repeat(variables.n_states, np.floor_divide(sizes, variables.n_states))
 
     def model_of(values: Floats) -> BayesianNetwork:
         return BayesianNetwork._of(variables, scopes, values, order=order)
 
-    starts: Iterable[Floats] = [np.ones(sum(sizes)) if given is None else given._values]
-    if given is None and _fitting.is_hidden(samples).any():
+    starts: Iterable[Floats] = [np.ones(sum(sizes)) if start is None else start._values]
+    if start is None and _fitting.is_hidden(samples).any():
         starts = (generator.exponential(size=sum(sizes)) for _ in range(n_starts))
     ascent = _fit_rows(
         samples, model_of, lambda counts: counts, lengths, starts, pseudocount, stopping
@@ -101,7 +107,7 @@ def fit_bayesian_network(
 
 
 def fit_markov_chain(
-    data: Data,
+    x: Data,
     *,
     states: int | Iterable[Hashable] | None = None,
     weights: ArrayLike | None = None,
@@ -113,7 +119,7 @@ def fit_markov_chain(
 
     Parameters
     ----------
-    data
+    x
         ``(n_sequences, length)`` states: names, or numbers from 0. None or NaN is missing, and
         so is −1 among numbers. Shorter sequences in a list are taken to end early.
     states
@@ -127,7 +133,7 @@ def fit_markov_chain(
     [[0.33, 0.67], [0.5, 0.5]]
     """
     stopping = _fitting.as_stopping(tolerance, max_iterations)
-    samples = read_sequences(data, states, weights)
+    samples = read_sequences(x, states, weights)
     variables, k = samples.variables, samples.variables.n_states[0]
     _fitting.table_sizes(variables, [(0, 1)])
     scopes = chain_scopes(len(variables), k)
@@ -142,7 +148,7 @@ def fit_markov_chain(
     starts, lengths = [np.ones(k + k * k)], np.full(k + 1, k)
     ascent = _fit_rows(samples, model_of, pooled, lengths, starts, pseudocount, stopping)
     if not (total := float(samples.weights @ (samples.rows >= 0).sum(axis=1))):
-        raise InputError("data shows no state; give at least one")
+        raise InputError("x shows no state; give at least one")
     best = _fitting.saturated(samples)
     return _fitting.result(model_of(ascent.values), ascent, total, best, "EM")
 

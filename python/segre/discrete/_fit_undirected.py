@@ -74,7 +74,7 @@ def fit_hierarchical(
 
 
 def fit_markov_random_field(
-    data: Data,
+    x: Data,
     graph: Any,
     *,
     states: States | None = None,
@@ -96,7 +96,7 @@ def fit_markov_random_field(
         An `UndirectedGraph`, its text, or a list of facets. A list of edges is thus a model with
         pairwise interactions alone. The variables of facets that count from 0 are the columns
         of an array; others come in order of appearance.
-    data, states, hidden, weights, n_starts, max_iterations, rng
+    x, states, hidden, weights, n_starts, max_iterations, rng
         As for `fit_bayesian_network`.
     tolerance
         Stop when no marginal probability is off by more than this, or in EM, when an iteration
@@ -104,12 +104,12 @@ def fit_markov_random_field(
     """
     stopping = _fitting.as_stopping(tolerance, max_iterations)
     n_starts, generator = as_integer(n_starts, "n_starts", low=1), as_generator(rng)
-    columns = dict.fromkeys(column_names(data))
+    columns = dict.fromkeys(column_names(x))
     nodes, named = _as_facets(graph, columns)
     names = in_order(name for facet in named for name in facet) if nodes is None else nodes
-    if nodes is None and not is_frame(data) and all(name in columns for name in names):
+    if nodes is None and not is_frame(x) and all(name in columns for name in names):
         names = list(columns)
-    samples = read_with_hidden(data, names, states, hidden, weights)
+    samples = read_with_hidden(x, names, states, hidden, weights)
     variables, total = samples.variables, _fitting.total_weight(samples)
     scopes = [variables.positions(list(facet), "graph") for facet in named]
     sizes = _fitting.table_sizes(variables, scopes)

@@ -131,7 +131,7 @@ def best_ascent(
     def climb(start: Floats) -> Ascent:
         current = step(start)
         if current.objective == -math.inf:
-            raise InputError("the start gives a row of data no probability; give one without zeros")
+            raise InputError("the start gives a row of x no probability; give one without zeros")
         for done in range(1, stopping.max_iterations + 1):
             following = iterate(current)
             gain = following.objective - current.objective
@@ -154,7 +154,7 @@ def table_sizes(variables: Variables, scopes: Scopes) -> list[int]:
 
 def total_weight(samples: Samples) -> float:
     if not (total := float(samples.weights.sum())):
-        raise InputError("data has no rows, or only rows of weight 0; give at least one")
+        raise InputError("x has no rows, or only rows of weight 0; give at least one")
     return total
 
 

@@ -20,25 +20,25 @@ RANK_TOLERANCE = 1e-11
 class Identifiability:
     """Whether the leaves' distribution fixes the parameters, up to relabelling hidden states.
 
-    It is true only if `status` is ``"identifiable"``.
+    It is true only if `verdict` is ``"identifiable"``.
 
     Attributes
     ----------
-    status
+    verdict
         ``"identifiable"`` by Chang's theorem; ``"locally identifiable"`` if no nearby parameters
         give the same distribution; ``"not identifiable"``; or ``"undecided"``.
     reason
         Why, naming a node or edge where one is to blame.
     """
 
-    status: Literal["identifiable", "locally identifiable", "not identifiable", "undecided"]
+    verdict: Literal["identifiable", "locally identifiable", "not identifiable", "undecided"]
     reason: str
 
     def __bool__(self) -> bool:
-        return self.status == "identifiable"
+        return self.verdict == "identifiable"
 
     def __str__(self) -> str:
-        return f"{self.status}: {self.reason}"
+        return f"{self.verdict}: {self.reason}"
 
 
 def identifiability(nodes: Nodes, parameters: Parameters) -> Identifiability:

@@ -19,7 +19,7 @@ from segre.discrete._variables import Variables
 from segre.graphs import EssentialGraph, IndependenceTest, pc_algorithm
 from segre.tensor import marginal, rank_distance
 
-Method: TypeAlias = Literal["g", "pearson"]
+Statistic: TypeAlias = Literal["deviance", "pearson"]
 _Sets: TypeAlias = Sequence[Sequence[int]]
 
 _SIDES = ("index", "columns")
@@ -68,7 +68,7 @@ def independence_test(
     b: Any,
     given: Any = (),
     *,
-    method: Method = "g",
+    statistic: Statistic = "deviance",
     weights: ArrayLike | None = None,
 ) -> IndependenceTest:
     """Test whether `a` is independent of `b` given `given`, by the chi-squared approximation.
@@ -84,8 +84,8 @@ def independence_test(
         of these variables are left out.
     a, b, given
         Each a variable or several.
-    method
-        ``"g"`` for the likelihood ratio G², or ``"pearson"`` for X².
+    statistic
+        ``"deviance"`` for the likelihood ratio G², or ``"pearson"`` for X².
     weights
         How many times each row of a data frame counts.
 
@@ -114,30 +114,30 @@ def independence_test(
         table = marginal(table, used)
         kept = Variables(used, map(range, table.shape))
         samples = Samples(kept, np.argwhere(table).astype(np.int32), table[table > 0])
-    return _Tester(samples, method)([[used.index(v) for v in members] for members in sets])
+    return _Tester(samples, statistic)([[used.index(v) for v in members] for members in sets])
 
 
 def learn_essential_graph(
-    data: Data,
+    x: Data,
     *,
     alpha: float = 0.05,
     max_given: int | None = None,
-    method: Method = "g",
+    statistic: Statistic = "deviance",
     weights: ArrayLike | None = None,
 ) -> EssentialGraph:
     """Learn the essential graph of a DAG from samples, by the order-independent PC algorithm.
 
     Parameters
     ----------
-    data, weights
+    x, weights
         As for `fit_bayesian_network`. Each column is a node, and an array's are named 0, 1, ...
     alpha, max_given
         As for `segre.graphs.pc_algorithm`.
-    method
+    statistic
         As for `independence_test`.
     """
-    samples = select(data, None, None, weights)
-    tester, index = _Tester(samples, method), samples.variables.index
+    samples = select(x, None, None, weights)
+    tester, index = _Tester(samples, statistic), samples.variables.index
 
     def test(a: Any, b: Any, given: tuple[Any, ...]) -> IndependenceTest:
         return tester([[index[a]], [index[b]], [index[name] for name in given]])
@@ -146,16 +146,16 @@ def learn_essential_graph(
 
 
 class _Tester:
-    def __init__(self, samples: Samples, method: Method) -> None:
-        if method not in ("g", "pearson"):
-            raise InputError(f"method is {method!r}; give 'g' or 'pearson'")
+    def __init__(self, samples: Samples, statistic: Statistic) -> None:
+        if statistic not in ("deviance", "pearson"):
+            raise InputError(f"statistic is {statistic!r}; give 'deviance' or 'pearson'")
         total_weight(samples)
-        self._method, self._runtime = method, runtime()
+        self._statistic, self._runtime = statistic, runtime()
         self._data = samples.rows.T.ravel(), samples.variables.n_states, samples.weights
 
     def __call__(self, sets: _Sets) -> IndependenceTest:
         ratio, pearson, freedom = native.dependence(self._runtime, *self._data, sets)
-        statistic = ratio if self._method == "g" else pearson
+        statistic = ratio if self._statistic == "deviance" else pearson
         return IndependenceTest(statistic, freedom, chi_squared_tail(statistic, freedom))
 
 

@@ -313,7 +313,7 @@ class MarkovModel:
         logs = np.where(evidence.weights > 0, self._log_likelihoods(evidence), 0)
         return float((logs * evidence.weights).sum())
 
-    def site_log_likelihoods(self, data: Data) -> Floats:
+    def log_likelihoods(self, data: Data) -> Floats:
         """The log-probability of each site, or of each pattern of pattern counts."""
         evidence = self._evidence(data)
         return evidence.by_site(self._log_likelihoods(evidence))
@@ -336,7 +336,7 @@ class MarkovModel:
         evidence = self._evidence(data)
         return evidence.by_site(self._posteriors(evidence, [], len(self.weights)))
 
-    def most_probable_states(
+    def predict(
         self, data: Data, nodes: Iterable[Node] | None = None
     ) -> dict[str, NDArray[np.int32]]:
         """At each site, the states of `nodes` in the most probable history of the whole tree.

@@ -129,7 +129,7 @@ class MarkovChain(BayesianNetwork):
     ----------
     initial
         The distribution of the first variable.
-    transition
+    transitions
         One row-stochastic matrix, ``M[now, next]``, or a stack with one for each step.
     length
         The number of variables. A stack of matrices needs none.
@@ -148,18 +148,18 @@ class MarkovChain(BayesianNetwork):
     def __init__(
         self,
         initial: ArrayLike,
-        transition: ArrayLike,
+        transitions: ArrayLike,
         length: int | None = None,
         *,
         states: Iterable[Hashable] | None = None,
     ) -> None:
         first, steps = (
             as_counts(initial, "initial").copy(),
-            as_counts(transition, "transition").copy(),
+            as_counts(transitions, "transitions").copy(),
         )
         k = first.size
         if first.ndim != 1 or not k or steps.ndim > 3 or steps.shape[-2:] != (k, k):
-            shapes = f"initial has shape {first.shape} and transition {steps.shape}"
+            shapes = f"initial has shape {first.shape} and transitions {steps.shape}"
             raise InputError(f"{shapes}; give (k,), and (k, k) or (length - 1, k, k)")
         if steps.ndim == 3 and length not in (None, len(steps) + 1):
             raise InputError(f"length is {length}, with {len(steps)} matrices; leave it out")
@@ -171,7 +171,7 @@ class MarkovChain(BayesianNetwork):
             raise InputError(f"initial sums to {wrong[1]:.6g}; make it sum to 1")
         if wrong := native.normalize_rows(steps.reshape(-1), k):
             place = ", ".join(map(str, np.unravel_index(wrong[0], steps.shape[:-1])))
-            raise InputError(f"transition[{place}] sums to {wrong[1]:.6g}; make each row sum to 1")
+            raise InputError(f"transitions[{place}] sums to {wrong[1]:.6g}; make each row sum to 1")
         scopes = chain_scopes(length, k)
         values = np.concatenate([first, np.broadcast_to(steps, (length - 1, k, k))], axis=None)
         self._set(Variables(range(length), [labels] * length), scopes, values, order=range(length))

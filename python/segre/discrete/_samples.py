@@ -51,7 +51,7 @@ class Samples(NamedTuple):
 
 
 def count_table(
-    data: Data,
+    x: Data,
     variables: Any = None,
     *,
     states: States | None = None,
@@ -59,7 +59,7 @@ def count_table(
 ) -> Floats:
     """The contingency table of samples, with an axis for each of `variables`: by default, all.
 
-    Rows that miss one of them are left out. `data`, `states` and `weights` are as for
+    Rows that miss one of them are left out. `x`, `states` and `weights` are as for
     `fit_bayesian_network`, and the columns of an array are named 0, 1, ...
 
     Examples
@@ -68,24 +68,24 @@ def count_table(
     array([[1., 0.],
            [1., 1.]])
     """
-    return select(data, variables, states, weights).table()
+    return select(x, variables, states, weights).table()
 
 
-def select(data: Data, variables: Any, states: States | None, weights: ArrayLike | None) -> Samples:
+def select(x: Data, variables: Any, states: States | None, weights: ArrayLike | None) -> Samples:
     """Some of the data's own columns."""
-    columns = Variables(names := column_names(data), [()] * len(names))
+    columns = Variables(names := column_names(x), [()] * len(names))
     known = as_states(states)
     columns.positions(list(known), "states")
     chosen = range(len(names)) if variables is None else columns.positions(variables, "variables")
     if not chosen:
         raise InputError("there are no variables; give at least one")
-    if not is_frame(data):
-        data = _as_array(data)[:, chosen]
-    return read_samples(data, columns.named(chosen), known, weights)
+    if not is_frame(x):
+        x = _as_array(x)[:, chosen]
+    return read_samples(x, columns.named(chosen), known, weights)
 
 
 def read_with_hidden(
-    data: Data,
+    x: Data,
     names: Sequence[Variable],
     states: States | None,
     hidden: States | None,
@@ -106,23 +106,23 @@ def read_with_hidden(
             raise InputError(
                 f"hidden gives {name!r} {len(unseen[name])} states; give {len(known[name])}"
             )
-    samples = read_samples(data, names, unseen | known, weights, list(unseen))
+    samples = read_samples(x, names, unseen | known, weights, list(unseen))
     samples.rows[:, blanked] = UNOBSERVED
     return samples
 
 
-def read_sequences(data: Data, states: Any, weights: ArrayLike | None) -> Samples:
+def read_sequences(x: Data, states: Any, weights: ArrayLike | None) -> Samples:
     """Rows whose columns all have the same states."""
-    if isinstance(data, list | tuple) and data and all(hasattr(row, "__len__") for row in data):
-        rows = [row.tolist() if hasattr(row, "tolist") else [*map(plain, row)] for row in data]
+    if isinstance(x, list | tuple) and x and all(hasattr(row, "__len__") for row in x):
+        rows = [row.tolist() if hasattr(row, "tolist") else [*map(plain, row)] for row in x]
         longest = max(map(len, rows))
-        data = [row + [None] * (longest - len(row)) for row in rows]
-    elif isinstance(data, str | list | tuple) or np.ndim(data) == 1:
+        x = [row + [None] * (longest - len(row)) for row in rows]
+    elif isinstance(x, str | list | tuple) or np.ndim(x) == 1:
         remedy = "give a list of sequences, such as [sequence]"
-        raise InputError(f"data is one sequence, or empty; {remedy}")
-    array = _as_array(data)
+        raise InputError(f"x is one sequence, or empty; {remedy}")
+    array = _as_array(x)
     if array.shape[1] < 2:
-        raise InputError(f"data has shape {array.shape}; give sequences of at least two states")
+        raise InputError(f"x has shape {array.shape}; give sequences of at least two states")
     known = as_states(None if states is None else {"the chain": states})
     stacked = read_samples(array.reshape(-1, 1), ["the chain"], known, None)
     variables = Variables(range(array.shape[1]), stacked.variables.labels * array.shape[1])
@@ -131,18 +131,18 @@ def read_sequences(data: Data, states: Any, weights: ArrayLike | None) -> Sample
     )
 
 
-def is_frame(data: object) -> bool:
-    return hasattr(data, "columns") or isinstance(data, Mapping)
+def is_frame(x: object) -> bool:
+    return hasattr(x, "columns") or isinstance(x, Mapping)
 
 
-def column_names(data: Data) -> tuple[Variable, ...]:
-    if not is_frame(data):
-        return tuple(range(_as_array(data).shape[1]))
-    return as_scope(list(data if isinstance(data, Mapping) else data.columns), "data", {})
+def column_names(x: Data) -> tuple[Variable, ...]:
+    if not is_frame(x):
+        return tuple(range(_as_array(x).shape[1]))
+    return as_scope(list(x if isinstance(x, Mapping) else x.columns), "x", {})
 
 
 def read_samples(
-    data: Data,
+    x: Data,
     names: Sequence[Variable],
     known: Mapping[Variable, Labels],
     weights: ArrayLike | None,
@@ -152,14 +152,14 @@ def read_samples(
 
     `optional` are the known variables that need no column.
     """
-    columns = _frame_columns(data, names, optional) if is_frame(data) else None
+    columns = _frame_columns(x, names, optional) if is_frame(x) else None
     are_codes = False
     if columns is None:
-        array, absent = _as_array(data), set(optional)
+        array, absent = _as_array(x), set(optional)
         shown = names if array.shape[1] == len(names) else [n for n in names if n not in absent]
         if array.shape[1] != len(shown):
             listed = ", ".join(map(repr, (shown or names)[:8])) + ", ..." * (len(names) > 8)
-            raise InputError(f"data has shape {array.shape}; give a column for each of {listed}")
+            raise InputError(f"x has shape {array.shape}; give a column for each of {listed}")
         if len(shown) < len(names) and set(shown) == set(range(len(shown))):
             # The name of a hidden node keeps a graph from sorting the numbers of the columns.
             shown = range(len(shown))
@@ -170,11 +170,9 @@ def read_samples(
         columns = dict(zip(shown, array.T, strict=True))
     lengths = {len(column) for column in columns.values()}
     if len(lengths) != 1:
-        raise InputError(
-            f"the columns of data have lengths {sorted(lengths)}; give them one length"
-        )
+        raise InputError(f"the columns of x have lengths {sorted(lengths)}; give them one length")
     (n_rows,) = lengths
-    require_memory(8 * n_rows * len(names), "a copy of data", "give fewer rows, with weights")
+    require_memory(8 * n_rows * len(names), "a copy of x", "give fewer rows, with weights")
     codes, labels = np.full((len(names), n_rows), UNOBSERVED, np.int32), []
     for name, out in zip(names, codes, strict=True):
         states = known.get(name)
@@ -182,42 +180,42 @@ def read_samples(
             states = (_take_codes if are_codes else _take_labels)(name, columns[name], states, out)
         if not states:
             remedy = "give its states in states, or leave it out"
-            raise InputError(f"data has no value for {name!r}; {remedy}")
+            raise InputError(f"x has no value for {name!r}; {remedy}")
         labels.append(states)
     rows = np.ascontiguousarray(codes.T)
     return Samples(Variables(names, labels), rows, _as_row_weights(weights, n_rows))
 
 
 def _frame_columns(
-    data: Data, names: Sequence[Variable], optional: Sequence[Variable]
+    x: Data, names: Sequence[Variable], optional: Sequence[Variable]
 ) -> dict[Variable, Any]:
-    present, wanted, may_lack = dict.fromkeys(column_names(data)), set(names), set(optional)
+    present, wanted, may_lack = dict.fromkeys(column_names(x)), set(names), set(optional)
     unused = [name for name in present if name not in wanted]
     for name in names:
         if name not in present and (name not in may_lack or len(unused) == len(present)):
             remedy = suggestion(name, unused) if unused else "add it, or name it in hidden"
-            raise InputError(f"data has no column {name!r}; {remedy}")
-    columns = {name: data[name] for name in names if name in present}
+            raise InputError(f"x has no column {name!r}; {remedy}")
+    columns = {name: x[name] for name in names if name in present}
     for name, column in columns.items():
         if isinstance(column, str) or not hasattr(column, "__len__"):
-            raise InputError(f"data[{name!r}] is {column!r}; give a state for each sample")
+            raise InputError(f"x[{name!r}] is {column!r}; give a state for each sample")
     return columns
 
 
-def _as_array(data: Data) -> NDArray[Any]:
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.nan, as_real(data.data, "data"))
+def _as_array(x: Data) -> NDArray[Any]:
+    if isinstance(x, np.ma.MaskedArray):
+        x = np.where(np.ma.getmaskarray(x), np.nan, as_real(x.data, "x"))
     try:
-        array = np.asarray(data)
+        array = np.asarray(x)
     except ValueError:
-        raise InputError("the rows of data differ in length; give None for a gap") from None
-    if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
-        array = np.array(data, object)  # NumPy has spelt out any numbers and NaNs.
+        raise InputError("the rows of x differ in length; give None for a gap") from None
+    if array.dtype.kind == "U" and not isinstance(x, np.ndarray):
+        array = np.array(x, object)  # NumPy has spelt out any numbers and NaNs.
     elif array.dtype == object and all(v is None or type(v) in (int, float) for v in array.flat):
         array = array.astype(np.float64)
     if array.ndim != 2:
         raise InputError(
-            f"data has shape {array.shape}; give (n_samples, n_variables), or for a table of "
+            f"x has shape {array.shape}; give (n_samples, n_variables), or for a table of "
             "counts t, np.argwhere(t) with weights=t[t > 0]"
         )
     return array
@@ -227,14 +225,14 @@ def _as_codes(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.kind == "f":
         array = np.where(np.isnan(array), UNOBSERVED, array)
     remedy = "states count from 0, and -1 or NaN is missing"
-    return as_integers(array, "data", low=UNOBSERVED, high=MOST_STATES - 1, remedy=remedy)
+    return as_integers(array, "x", low=UNOBSERVED, high=MOST_STATES - 1, remedy=remedy)
 
 
 def _doubt_codes(array: NDArray[Any]) -> None:
     """States from 1 would each gain an empty one, and spins of -1 would be lost as gaps."""
     if array.max() > 0:
         _warn(
-            "data has no 0, but an array's states count from 0 and -1 is missing; recode it, "
+            "x has no 0, but an array's states count from 0 and -1 is missing; recode it, "
             "give a data frame, whose values are names, or confirm the states with states="
         )
 
@@ -251,7 +249,7 @@ def _take_codes(name: Variable, column: NDArray[Any], states: Labels | None, out
     highest = int(out.max(initial=UNOBSERVED))
     if states is not None and highest >= len(states):
         raise InputError(
-            f"row {out.argmax()} of data gives {name!r} the unknown state {highest}; "
+            f"row {out.argmax()} of x gives {name!r} the unknown state {highest}; "
             f"in an array, its states count from 0 to {len(states) - 1}"
         )
     return range(highest + 1) if states is None else states
@@ -273,7 +271,7 @@ def _take_labels(name: Variable, column: Any, states: Labels | None, out: Codes)
         elif unknown == [UNOBSERVED] and isinstance(states, range):
             found[UNOBSERVED] = UNOBSERVED
         else:
-            raise Variables([name], [states]).unknown_state(0, unknown[0], "data")
+            raise Variables([name], [states]).unknown_state(0, unknown[0], "x")
     out[:] = np.array([*(found.get(value, UNOBSERVED) for value in values), UNOBSERVED])[codes]
     return states
 
@@ -287,7 +285,7 @@ def _factorize(name: Variable, column: Any) -> tuple[NDArray[Any], list[Any]]:
             values, items = {}, column.tolist() if isinstance(column, np.ndarray) else column
             codes = np.array([values.setdefault(item, len(values)) for item in items], np.intp)
     except TypeError:
-        raise InputError(f"data has a list or array as a state of {name!r}; give names") from None
+        raise InputError(f"x has a list or array as a state of {name!r}; give names") from None
     return codes, [plain(value) for value in values]
 
 
@@ -295,14 +293,14 @@ def _sorted_labels(name: Variable, values: list[Any]) -> tuple[Hashable, ...]:
     if fractions := [value for value in values if isinstance(value, float)]:
         remedy = "cut it into categories, or list its values in states"
         raise InputError(
-            f"data gives {name!r} the value {fractions[0]}, which looks continuous; {remedy}"
+            f"x gives {name!r} the value {fractions[0]}, which looks continuous; {remedy}"
         )
     spellings: dict[str, Any] = {}
     for value in values:
         if not (text := str(value).strip()):
-            _warn(f"data gives {name!r} the blank state {value!r}; for a missing value give None")
+            _warn(f"x gives {name!r} the blank state {value!r}; for a missing value give None")
         elif (twin := spellings.setdefault(text, value)) is not value:
-            _warn(f"data gives {name!r} both {twin!r} and {value!r} as states; spell them alike")
+            _warn(f"x gives {name!r} both {twin!r} and {value!r} as states; spell them alike")
             break
     try:
         return tuple(sorted(values))

@@ -46,8 +46,8 @@ class _Undecided(Exception):
 
 
 def recover_markov_model(
-    tree: Tree,
     data: Data,
+    tree: Tree,
     *,
     n_states: StateCounts | None = None,
     hidden_states: int | None = None,
@@ -60,11 +60,11 @@ def recover_markov_model(
 
     Parameters
     ----------
-    tree
-        With at least three leaves.
     data
         As for `MarkovModel.log_likelihood`; a model's ``tensor()`` is such data. Each table uses
         the sites where its leaves' states are definite.
+    tree
+        With at least three leaves.
     n_states
         Of the leaves: a number, or one for each by name. By default the data's own, and 4 for an
         array of states.

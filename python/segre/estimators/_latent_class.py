@@ -24,7 +24,7 @@ class LatentClass(Density):
     n_bins
         A feature with fractions is cut at its quantiles into at most this many bins. With ``None``
         it is refused. Scores with different bins are of different data, so do not compare them.
-    smoothing
+    pseudocount
         Added after the fit to each category's expected count in each class, so that no held-out
         sample is impossible.
     n_init, tol, max_iter, random_state
@@ -51,7 +51,7 @@ class LatentClass(Density):
         n_components: int = 2,
         *,
         n_bins: int | None = 4,
-        smoothing: float = 0.01,
+        pseudocount: float = 0.01,
         n_init: int | None = None,
         tol: float = 1e-11,
         max_iter: int = 5000,
@@ -59,7 +59,7 @@ class LatentClass(Density):
     ) -> None:
         self.n_components = n_components
         self.n_bins = n_bins
-        self.smoothing = smoothing
+        self.pseudocount = pseudocount
         self.n_init = n_init
         self.tol = tol
         self.max_iter = max_iter
@@ -68,7 +68,7 @@ class LatentClass(Density):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the classes of the samples `X`. `y` is not used."""
         columns = self._columns(X, fitting=True)
-        smoothing = as_number(self.smoothing, "smoothing")
+        pseudocount = as_number(self.pseudocount, "pseudocount")
         n_bins = None if self.n_bins is None else as_integer(self.n_bins, "n_bins", low=2)
         self.bin_edges_ = [_cuts(column, n_bins) for column in columns]
         self.result_ = fit_latent_class(
@@ -80,7 +80,7 @@ class LatentClass(Density):
             max_iterations=as_integer(self.max_iter, "max_iter", low=1),
             rng=as_rng(self.random_state),
         )
-        self.model_ = _smoothed(self.result_.model, self.result_.n_samples, smoothing)
+        self.model_ = _smoothed(self.result_.model, self.result_.n_samples, pseudocount)
         self.weights_, self.components_ = self.model_.weights, np.hstack(self.model_.profiles)
         self.n_iter_, self.converged_ = len(self.result_.history) - 1, self.result_.converged
         return self
@@ -156,9 +156,9 @@ def _binned(column: NDArray[Any], cuts: Floats | None) -> NDArray[Any]:
     return np.where(np.isnan(numbers), np.nan, np.searchsorted(cuts, numbers))
 
 
-def _smoothed(model: LatentClassModel, n_samples: float, smoothing: float) -> LatentClassModel:
-    if not smoothing:
+def _smoothed(model: LatentClassModel, n_samples: float, pseudocount: float) -> LatentClassModel:
+    if not pseudocount:
         return model
-    counts = [n_samples * model.weights[:, None] * rows + smoothing for rows in model.profiles]
+    counts = [n_samples * model.weights[:, None] * rows + pseudocount for rows in model.profiles]
     profiles = [rows / rows.sum(axis=1, keepdims=True) for rows in counts]
     return LatentClassModel(model.weights, profiles, categories=model.categories, missing=None)

@@ -22,7 +22,7 @@ class SpectralLDA(Density):
     rounding
         How fractions become counts: ``"up"``, which keeps every word that occurs, or
         ``"nearest"``. With ``None`` they are refused.
-    concentration, smoothing, refine
+    concentration, pseudocount, refine
         As for `fit_lda`.
     n_init, tol, max_iter, random_state
         Its `n_starts`, `tolerance`, `max_iterations` and `rng`.
@@ -45,7 +45,7 @@ class SpectralLDA(Density):
         *,
         rounding: Literal["up", "nearest"] | None = "up",
         concentration: float | None = None,
-        smoothing: float = 0.01,
+        pseudocount: float = 0.01,
         refine: bool = True,
         n_init: int | None = None,
         tol: float = 3e-4,
@@ -55,7 +55,7 @@ class SpectralLDA(Density):
         self.n_components = n_components
         self.rounding = rounding
         self.concentration = concentration
-        self.smoothing = smoothing
+        self.pseudocount = pseudocount
         self.refine = refine
         self.n_init = n_init
         self.tol = tol
@@ -68,7 +68,7 @@ class SpectralLDA(Density):
             self._counts(X, fitting=True, ensure_min_features=2),
             as_integer(self.n_components, "n_components", low=1),
             concentration=self.concentration,
-            smoothing=self.smoothing,
+            pseudocount=self.pseudocount,
             refine=self.refine,
             n_starts=None if self.n_init is None else as_integer(self.n_init, "n_init", low=1),
             tolerance=as_number(self.tol, "tol"),

@@ -65,4 +65,4 @@ class ProbabilisticPCA(Density):
     def score_samples(self, X: Any) -> Floats:
         """The log-density of each sample."""
         x = self._read(X)
-        return np.asarray(self.model_.gaussian().log_density(x), np.float64)
+        return np.asarray(self.model_.gaussian().log_likelihoods(x), np.float64)

@@ -127,7 +127,7 @@ class RBM(Density):
         """
         states = self._states(self._read(X))
         if min(self.components_.shape) <= _EXACT_UNITS:
-            return self.model_.log_probabilities(states)
+            return self.model_.log_likelihoods(states)
         annealed = self.model_.estimate_log_partition(rng=self._annealing_seed)
         return -self.model_.free_energy(states) - annealed.estimate
 

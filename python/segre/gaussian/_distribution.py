@@ -86,7 +86,7 @@ class Gaussian(FrozenArrays):
     def correlation(self) -> Floats:
         return frozen(standardised(self.covariance))
 
-    def log_density(self, x: Data) -> Any:
+    def log_likelihoods(self, x: Data) -> Any:
         """At one point, a float; at each row of samples, a vector. Labelled data go by name."""
         rows, is_one = centred_rows(x, self.names, self.mean)
         white = linalg.solve_triangular(self._root, rows.T, lower=True, overwrite_b=True)
@@ -95,12 +95,12 @@ class Gaussian(FrozenArrays):
         return float(logs[0]) if is_one else logs
 
     def density(self, x: Data) -> Any:
-        """The exponential of `log_density`."""
-        return np.exp(self.log_density(x))
+        """The exponential of `log_likelihoods`."""
+        return np.exp(self.log_likelihoods(x))
 
-    def log_likelihood(self, data: Data) -> float:
-        """The sum of `log_density` over the samples."""
-        return float(np.sum(self.log_density(data)))
+    def log_likelihood(self, x: Data) -> float:
+        """The sum of `log_likelihoods` over the samples."""
+        return float(np.sum(self.log_likelihoods(x)))
 
     def marginal(self, keep: Nodes) -> "Gaussian":
         """The distribution of some variables, in the order given."""
@@ -165,9 +165,9 @@ class ImpliesGaussian(FrozenArrays):
         mean, covariance, names = self._moments()
         return Gaussian._of(mean, as_covariance(covariance, "the implied covariance", names), names)
 
-    def log_likelihood(self, data: Data) -> float:
+    def log_likelihood(self, x: Data) -> float:
         """The sum of the log-densities of samples of the observed variables."""
-        return self.gaussian().log_likelihood(data)
+        return self.gaussian().log_likelihood(x)
 
     def sample(self, n_samples: int, rng: RandomState = None) -> Floats:
         """An array of ``(n_samples, n_observed)``."""

@@ -35,7 +35,7 @@ def recover_coefficients(covariance: ArrayLike, graph: MixedGraph) -> Floats:
     if len(instruments) < sum(map(bool, graph._parents)):
         criterion = graph.half_trek_criterion()
         raise InputError(
-            f"the half-trek criterion is {criterion.status} for this graph, and does not identify "
+            f"the half-trek criterion is {criterion.verdict} for this graph, and does not identify "
             f"the edges {listing(criterion.unidentified)}; remove an edge, or add an instrument"
         )
     coefficients, failed = solve_coefficients(standardised(matrix), graph, instruments)

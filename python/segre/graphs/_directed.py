@@ -33,7 +33,7 @@ class MixedGraph(Graph):
     Examples
     --------
     >>> graph = MixedGraph("z -> x -> y; x <-> y")
-    >>> graph.is_separated("z", "y", given="x"), graph.half_trek_criterion().status
+    >>> graph.is_separated("z", "y", given="x"), graph.half_trek_criterion().verdict
     (False, 'identifiable')
     """
 

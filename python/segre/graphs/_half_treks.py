@@ -23,7 +23,7 @@ class HalfTrekCriterion:
 
     Attributes
     ----------
-    status
+    verdict
         ``"identifiable"``, ``"infinite-to-one"`` or ``"inconclusive"``.
     unidentified
         The directed edges that the criterion does not identify.
@@ -34,12 +34,12 @@ class HalfTrekCriterion:
 
     __module__ = "segre.graphs"
 
-    status: Literal["identifiable", "infinite-to-one", "inconclusive"]
+    verdict: Literal["identifiable", "infinite-to-one", "inconclusive"]
     unidentified: tuple[tuple[Hashable, Hashable], ...]
     instruments: tuple[tuple[Hashable, tuple[Hashable, ...]], ...] = field(repr=False)
 
     def __bool__(self) -> bool:
-        return self.status == "identifiable"
+        return self.verdict == "identifiable"
 
 
 def half_trek_criterion(graph: "MixedGraph") -> HalfTrekCriterion:

@@ -61,9 +61,9 @@ def jade(
 
 def cumulant_ica(
     x: ArrayLike,
-    order: int = 4,
     n_sources: int | None = None,
     *,
+    order: int = 4,
     uncorrelated: bool = True,
     tolerance: float = TOLERANCE,
     max_iterations: int = MAX_ITERATIONS,
@@ -77,10 +77,10 @@ def cumulant_ica(
     ----------
     x
         Samples by channels.
-    order
-        3 for skewed sources, 4 for heavy or light tails.
     n_sources
         Fewer sources than channels are sought among the leading principal components.
+    order
+        3 for skewed sources, 4 for heavy or light tails.
     uncorrelated
         Whether the sources' covariance is diagonal too. If not, as under Gaussian noise, the
         cumulant alone decides, which takes more samples, and no source's may be zero.

@@ -96,17 +96,17 @@ def fit_hidden_markov(
 
 
 def recover_hidden_markov(
-    table: ArrayLike, n_states: int, *, rng: RandomState = None
+    t: ArrayLike, n_states: int, *, rng: RandomState = None
 ) -> LatentFit[HiddenMarkovModel]:
     """The spectral estimate from the counts or probabilities of the first few symbols.
 
-    `table` has an odd number 2w + 1 of axes, such as ``model.tensor(3)``; the runs of w symbols
+    `t` has an odd number 2w + 1 of axes, such as ``model.tensor(3)``; the runs of w symbols
     must be at least as many as the states. An exact table gives the model back, up to the states'
     order. `InputError` is raised if it cannot support `n_states`.
     """
-    k, counts = as_integer(n_states, "n_states", low=1, high=_MOST_STATES), as_cube(table)
+    k, counts = as_integer(n_states, "n_states", low=1, high=_MOST_STATES), as_cube(t)
     if counts.ndim % 2 == 0:
-        raise InputError(f"table has {counts.ndim} axes; give an odd number")
+        raise InputError(f"t has {counts.ndim} axes; give an odd number")
     cells = np.flatnonzero(counts)
     windows = Windows(cells, counts.ravel()[cells], len(counts), counts.ndim // 2)
     with supported():

@@ -105,9 +105,9 @@ class HiddenMarkovModel(FrozenArrays):
 
     def sample(self, n_samples: int, rng: RandomState = None) -> NDArray[Any]:
         """One sequence of `n_samples` symbols."""
-        return self.sample_with_states(n_samples, rng)[0]
+        return self.sample_with_hidden(n_samples, rng)[0]
 
-    def sample_with_states(
+    def sample_with_hidden(
         self, n_samples: int, rng: RandomState = None
     ) -> tuple[NDArray[Any], NDArray[np.int32]]:
         """As `sample`, with the state behind each symbol."""

@@ -31,7 +31,7 @@ def fit_latent_class(
     x: Any,
     n_classes: int,
     *,
-    counts: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     table: bool | None = None,
     categories: Iterable[Iterable[Hashable]] | None = None,
     missing: Hashable = -1,
@@ -54,7 +54,7 @@ def fit_latent_class(
     x
         A row for each sample and a column for each item: an array, a list or a data frame, of whole
         numbers or text. Or a table of counts, with an axis for each item.
-    counts
+    weights
         How many samples each row stands for.
     table
         Whether `x` is a table. By default it is if it has three or more axes; two axes are rows,
@@ -87,7 +87,7 @@ def fit_latent_class(
     if start is not None and categories is not None:
         raise InputError("start has its own categories; leave out categories")
     layout = None if start is None else start._layout
-    data = _responses.read(x, counts, table, categories, missing, layout)
+    data = _responses.read(x, weights, table, categories, missing, layout)
     problem = _Classes(data, k, may_thin=refine)
     stopping = as_stopping(tolerance, max_iterations, problem.n_samples)
     given = None if start is None else start._point

@@ -113,10 +113,10 @@ class LatentClassModel(FrozenArrays):
         return self._layout.names
 
     def log_likelihood(
-        self, x: Any, *, counts: ArrayLike | None = None, table: bool | None = None
+        self, x: Any, *, weights: ArrayLike | None = None, table: bool | None = None
     ) -> float:
         """The total over rows or a table, given as for `fit_latent_class`; −inf if impossible."""
-        data = _responses.read_for(self._layout, x, counts, table)
+        data = _responses.read_for(self._layout, x, weights, table)
         return float(data.weights @ self._infer(data.codes)[1])
 
     def log_likelihoods(self, x: Any) -> Floats:
@@ -136,9 +136,9 @@ class LatentClassModel(FrozenArrays):
 
     def sample(self, n_samples: int, rng: RandomState = None) -> Any:
         """Rows of categories: a data frame if the items have names, and else an array."""
-        return self.sample_with_classes(n_samples, rng)[0]
+        return self.sample_with_hidden(n_samples, rng)[0]
 
-    def sample_with_classes(
+    def sample_with_hidden(
         self, n_samples: int, rng: RandomState = None
     ) -> tuple[Any, NDArray[Any]]:
         """As `sample`, with the class of each row."""
@@ -146,9 +146,9 @@ class LatentClassModel(FrozenArrays):
         *codes, hidden = self._star([*self.profiles, np.eye(self.n_classes)]).sample(count, rng)
         return self._layout.decode(codes), decode(hidden, self.classes)
 
-    def tensor(self, items: Iterable[int | str] | None = None) -> Floats:
-        """The joint distribution of `items`, by position or name; by default of all."""
-        profiles, chosen = self.profiles, self._layout.find(items)
+    def tensor(self, variables: Iterable[int | str] | None = None) -> Floats:
+        """The joint distribution of `variables`, by position or name; by default of all."""
+        profiles, chosen = self.profiles, self._layout.find(variables)
         size = np.prod([profiles[at].shape[1] for at in chosen[:1000]], dtype=object)
         require_memory(8 * size, f"the tensor of {len(chosen)} items", "ask for fewer items")
         return self._star([profiles[at] for at in chosen]).tensor()

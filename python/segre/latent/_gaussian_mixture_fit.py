@@ -31,9 +31,9 @@ _THINNED_ROWS = 4000
 
 def fit_gaussian_mixture(
     x: Any,
-    n_components: int,
+    n_classes: int,
     *,
-    counts: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     start: GaussianMixtureModel | None = None,
     n_starts: int | None = None,
     refine: bool = True,
@@ -54,7 +54,7 @@ def fit_gaussian_mixture(
     ----------
     x
         Shape ``(n_samples, n_variables)``, or a vector for one variable.
-    counts
+    weights
         How many samples each row stands for.
     start, n_starts, refine, tolerance, max_iterations
         As for `fit_latent_class`.
@@ -65,8 +65,8 @@ def fit_gaussian_mixture(
     >>> fit_gaussian_mixture(x, 2, rng=0).model.variances.round(1).tolist()
     [1.0, 2.0]
     """
-    data, generator = standardised(x, counts), as_generator(rng)
-    k = as_integer(n_components, "n_components", low=1, high=len(data.rows))
+    data, generator = standardised(x, weights), as_generator(rng)
+    k = as_integer(n_classes, "n_classes", low=1, high=len(data.rows))
     dim, names, given = len(data.centre), data.names, None
     if start is not None:
         if not (isinstance(start, GaussianMixtureModel) and start.means.shape == (k, dim)):
@@ -107,10 +107,10 @@ class _Mixture(Problem):
         n_rows, self.dim = len(data.rows), len(data.centre)
         require_memory(16 * k * n_rows, "EM", "give fewer rows or components")
         self.data, self.k, self.may_collapse = data, k, may_collapse
-        self.rows, self.n_samples = [k], float(data.counts.sum())
+        self.rows, self.n_samples = [k], float(data.weights.sum())
         self.step_work = 2e3 + n_rows * (2 + k * (2 + self.dim / 5))
         rows = np.ascontiguousarray(data.rows)
-        self.measurements = native.Measurements(runtime(), rows, data.counts, (_FLOOR, _CEILING))
+        self.measurements = native.Measurements(runtime(), rows, data.weights, (_FLOOR, _CEILING))
         self.squares = np.einsum("ij,ij->i", data.rows, data.rows)
         # Log-likelihoods are those of the data in their own units.
         self.offset = -self.n_samples * self.dim * math.log(data.scale)
@@ -164,7 +164,7 @@ class _Mixture(Problem):
 
     def _row(self, chances: Floats, rng: "np.random.Generator") -> Floats:
         """A row drawn in proportion to its count and its chance."""
-        odds = normalised(self.data.counts * (chances + _FLOOR))
+        odds = normalised(self.data.weights * (chances + _FLOOR))
         return self.data.rows[rng.choice(len(odds), 1, p=odds)]
 
     def draw(self, rng: "np.random.Generator") -> Floats:
@@ -173,7 +173,7 @@ class _Mixture(Problem):
         for _ in range(self.k):
             means.append(self._row(nearest, rng))
             nearest = np.minimum(nearest, self._distances(means[-1])[0])
-        spread = self.data.counts @ nearest / (self.n_samples * self.dim)
+        spread = self.data.weights @ nearest / (self.n_samples * self.dim)
         variances = spread * rng.uniform(0.5, 2, self.k)
         return _joined(np.full(self.k, 1 / self.k), np.vstack(means), variances)
 
@@ -190,6 +190,6 @@ class _Mixture(Problem):
         count = max(_THINNED_ROWS, 200 * self.k)
         if self.k == 1 or len(self.squares) < 4 * count:
             return None
-        chosen = rng.choice(len(self.squares), count, p=normalised(self.data.counts))
-        part = self.data._replace(rows=self.data.rows[chosen], counts=np.ones(count))
+        chosen = rng.choice(len(self.squares), count, p=normalised(self.data.weights))
+        part = self.data._replace(rows=self.data.rows[chosen], weights=np.ones(count))
         return type(self)(part, self.k, may_collapse=True)

@@ -29,7 +29,7 @@ class GaussianMixtureModel(FrozenArrays):
     weights
         The probability of each component.
     means
-        Shape ``(n_components, n_variables)``, in which it is kept. For one variable a vector does.
+        Shape ``(n_classes, n_variables)``, in which it is kept. For one variable a vector does.
     variances
         One positive number for each component.
     names
@@ -80,24 +80,24 @@ class GaussianMixtureModel(FrozenArrays):
         )
 
     @property
-    def n_components(self) -> int:
+    def n_classes(self) -> int:
         return len(self.weights)
 
     @property
     def standard_deviations(self) -> Floats:
         return np.sqrt(self.variances)
 
-    def log_likelihood(self, x: Any, *, counts: ArrayLike | None = None) -> float:
-        """The total log-density of the rows of `x`, each taken `counts` times."""
+    def log_likelihood(self, x: Any, *, weights: ArrayLike | None = None) -> float:
+        """The total log-density of the rows of `x`, each taken `weights` times."""
         logs = self.log_likelihoods(x)
-        return float(row_counts(counts, len(logs)) @ logs)
+        return float(row_counts(weights, len(logs)) @ logs)
 
     def log_likelihoods(self, x: Any) -> Floats:
         """The log-density of each row."""
         return self._infer(x)[1]
 
     def posteriors(self, x: Any) -> Floats:
-        """The ``(n_samples, n_components)`` probabilities of the components, given each row."""
+        """The ``(n_samples, n_classes)`` probabilities of the components, given each row."""
         return np.ascontiguousarray(self._infer(x)[0].T)
 
     def predict(self, x: Any) -> Indices:
@@ -106,15 +106,13 @@ class GaussianMixtureModel(FrozenArrays):
 
     def sample(self, n_samples: int, rng: RandomState = None) -> Any:
         """Rows of ``n_variables``: a data frame if the variables have names, and else an array."""
-        return self.sample_with_components(n_samples, rng)[0]
+        return self.sample_with_hidden(n_samples, rng)[0]
 
-    def sample_with_components(
-        self, n_samples: int, rng: RandomState = None
-    ) -> tuple[Any, Indices]:
+    def sample_with_hidden(self, n_samples: int, rng: RandomState = None) -> tuple[Any, Indices]:
         """As `sample`, with the component of each row."""
         count, generator = as_integer(n_samples, "n_samples", low=0), as_generator(rng)
         require_memory(24 * count * self.means.shape[1], "the sample", "draw it in parts")
-        hidden = generator.choice(self.n_components, count, p=self.weights)
+        hidden = generator.choice(self.n_classes, count, p=self.weights)
         rows = generator.standard_normal((count, self.means.shape[1]))
         rows *= self.standard_deviations[hidden, None]
         rows += self.means[hidden]
@@ -142,7 +140,7 @@ class GaussianMixtureModel(FrozenArrays):
             raise InputError(f"x has {samples.dim} variables; give shape (n_samples, {dim})")
         common_names(self.names, samples.names)
         rows = samples.loaded()
-        squares = allocate((self.n_components, len(rows)), "the posteriors", "give fewer rows")
+        squares = allocate((self.n_classes, len(rows)), "the posteriors", "give fewer rows")
         cdist(self.means, rows, "sqeuclidean", out=squares)
         return responsibilities(squares, self.weights, self.variances, dim)
 
@@ -155,10 +153,10 @@ class GaussianMixtureModel(FrozenArrays):
         return f"<GaussianMixtureModel: {terms}>"
 
 
-def row_counts(counts: ArrayLike | None, n_rows: int) -> Floats:
-    values = np.ones(n_rows) if counts is None else as_counts(counts, "counts")
+def row_counts(weights: ArrayLike | None, n_rows: int) -> Floats:
+    values = np.ones(n_rows) if weights is None else as_counts(weights, "weights")
     if values.shape != (n_rows,):
-        raise InputError(f"counts has shape {values.shape}; give one for each of {n_rows} rows")
+        raise InputError(f"weights has shape {values.shape}; give one for each of {n_rows} rows")
     return values
 
 

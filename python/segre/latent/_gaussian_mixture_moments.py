@@ -27,20 +27,20 @@ class Standardised(NamedTuple):
     """Rows of positive count, centred, and scaled alike to a mean variance of 1."""
 
     rows: Floats
-    counts: Floats
+    weights: Floats
     centre: Floats
     scale: float
     names: Names
 
 
-def standardised(x: Any, counts: ArrayLike | None) -> Standardised:
+def standardised(x: Any, weights: ArrayLike | None) -> Standardised:
     samples = Samples(x)
     rows = samples.loaded()
-    weights = row_counts(counts, len(rows))
+    weights = row_counts(weights, len(rows))
     if not weights.any():
         raise InputError("x has no rows with a positive count; give at least two")
     if weights.max() > _SCALES[1]:
-        raise InputError(f"counts reach {weights.max():.3g}; give counts below 1e140")
+        raise InputError(f"weights reach {weights.max():.3g}; give weights below 1e140")
     require_memory(3 * rows.nbytes, "a standardised copy of x", "give fewer rows")
     rows, weights = rows[weights > 0], weights[weights > 0]
     first, shares = rows[0].copy(), weights / weights.sum()
@@ -58,7 +58,7 @@ def spherical_estimate(
     data: Standardised, k: int, rng: "np.random.Generator"
 ) -> tuple[Floats, Floats, Floats, float]:
     """The weights, means and variances, and the most that a variance had to be raised."""
-    rows, shares, dim = data.rows, data.counts / data.counts.sum(), data.rows.shape[1]
+    rows, shares, dim = data.rows, data.weights / data.weights.sum(), data.rows.shape[1]
     if k > dim:
         raise Unsupported(f"three moments of {dim} variables do not determine {k} components")
     require_memory(32 * dim**2, "the covariance of x", "give fewer variables")

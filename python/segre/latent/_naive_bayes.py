@@ -21,8 +21,8 @@ def fit_naive_bayes(
     x: Any,
     y: Any,
     *,
-    smoothing: float = 1.0,
-    counts: ArrayLike | None = None,
+    pseudocount: float = 1.0,
+    weights: ArrayLike | None = None,
     categories: Iterable[Iterable[Hashable]] | None = None,
     missing: Hashable = -1,
 ) -> LatentFit[LatentClassModel]:
@@ -30,11 +30,11 @@ def fit_naive_bayes(
 
     Parameters
     ----------
-    x, counts, categories, missing
+    x, weights, categories, missing
         Rows, as for `fit_latent_class`.
     y
         The class of each row, by position: numbers or text, none missing. −1 is a class.
-    smoothing
+    pseudocount
         Added to the count of each category in each class. 0 gives the maximum likelihood.
 
     Examples
@@ -43,13 +43,13 @@ def fit_naive_bayes(
     >>> fit_naive_bayes(x, ["out", "out", "in"]).model.predict([["sun", None]]).tolist()
     ['out']
     """
-    smoothing = as_number(smoothing, "smoothing")
+    pseudocount = as_number(pseudocount, "pseudocount")
     layout, codes = _responses.read_rows(x, categories, missing)
-    weights = _responses.row_weights(counts, codes.shape[1])
+    weights = _responses.row_weights(weights, codes.shape[1])
     if (shape := _categories.as_array(y, "y").shape) != weights.shape:
         raise InputError(f"y has shape {shape}; give a class for each of {len(weights)} rows")
     if not weights.any():
-        raise InputError("counts are all zero; give at least one sample")
+        raise InputError("weights are all zero; give at least one sample")
     column = _categories.as_column(y, "y")
     classes = _categories.categories_of(column, None, "y")
     labels = _categories.encode([column], [classes], None, None)[0].astype(np.intp)
@@ -63,7 +63,7 @@ def fit_naive_bayes(
     for row, size in zip(codes, layout.sizes, strict=True):
         cells = np.bincount(labels * (size + 1) + row + 1, weights, k * (size + 1))
         tallies.append(cells.reshape(k, -1)[:, 1:].astype(np.float64))
-        smoothed = tallies[-1] + smoothing
+        smoothed = tallies[-1] + pseudocount
         # A class that never answered favours no category.
         estimates.append(normalised(smoothed + ~smoothed.any(axis=1, keepdims=True)))
     point, seen = join_point(estimates[0], estimates[1:]), join_point(tallies[0], tallies[1:])

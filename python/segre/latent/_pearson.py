@@ -59,7 +59,7 @@ class PearsonSolutions(FrozenArrays):
 
 
 def pearson_mixtures(
-    x: Any = None, *, counts: ArrayLike | None = None, moments: ArrayLike | None = None
+    x: Any = None, *, weights: ArrayLike | None = None, moments: ArrayLike | None = None
 ) -> PearsonSolutions:
     """Every mixture of two Gaussians whose first five moments are those of one variable.
 
@@ -69,7 +69,7 @@ def pearson_mixtures(
 
     Parameters
     ----------
-    x, counts
+    x, weights
         The values, and how many samples each stands for. Moments divide by the number of samples.
     moments
         In place of `x`: the mean, then the central moments of orders 2 to 5, or to 6.
@@ -79,10 +79,10 @@ def pearson_mixtures(
     >>> pearson_mixtures(moments=[0, 2, 0, 10, 0])[0]
     <GaussianMixtureModel: 0.5 N(-1, 1²) + 0.5 N(1, 1²)>
     """
-    if (x is None) == (moments is None) or (x is None and counts is not None):
-        raise InputError("give either x, with or without counts, or moments")
+    if (x is None) == (moments is None) or (x is None and weights is not None):
+        raise InputError("give either x, with or without weights, or moments")
     if moments is None:
-        data = standardised(x, counts)
+        data = standardised(x, weights)
         if data.rows.shape[1] != 1:
             remedy = "give one, or use fit_gaussian_mixture"
             raise InputError(f"x has {data.rows.shape[1]} variables; {remedy}")
@@ -113,7 +113,7 @@ def pearson_mixtures(
 def higher_moments(data: Standardised) -> Floats:
     """Those of orders 3 to 6."""
     values = data.rows[:, 0]
-    terms = data.counts / data.counts.sum() * values * values
+    terms = data.weights / data.weights.sum() * values * values
     return np.array([(terms := terms * values).sum() for _ in range(4)])
 
 

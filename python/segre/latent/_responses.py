@@ -63,13 +63,13 @@ class Layout:
         is_mixed = len({column.dtype.kind for column in columns}) > 1
         return np.stack(columns, axis=1, dtype=object if is_mixed else None)
 
-    def find(self, items: Iterable[int | str] | None) -> list[int]:
+    def find(self, variables: Iterable[int | str] | None) -> list[int]:
         """The positions of distinct items, by default of all."""
         count = len(self.categories)
-        keys = range(count) if items is None else as_list(items)
+        keys = range(count) if variables is None else as_list(variables)
         chosen = [variable_index(key, self.names, count) for key in keys]
         if not 0 < len(set(chosen)) == len(chosen):
-            raise InputError(f"items is {items!r:.60}; give one or more items, each once")
+            raise InputError(f"variables is {variables!r:.60}; give one or more items, each once")
         return chosen
 
 
@@ -90,7 +90,7 @@ class Responses:
 
 def read(
     x: Any,
-    counts: ArrayLike | None,
+    weights: ArrayLike | None,
     table: bool | None,
     categories: Any,
     missing: Hashable,
@@ -98,31 +98,31 @@ def read(
 ) -> Responses:
     """Data to fit, with the `layout` of a start if there is one."""
     _categories.check_missing(missing)
-    x, counts = _listed(x, counts)
+    x, weights = _listed(x, weights)
     if layout is not None:
         layout = layout if missing in {-1} else replace(layout, missing=missing)
-        data = read_for(layout, x, counts, table)
+        data = read_for(layout, x, weights, table)
     elif _is_table(x, table):
-        data = _of_table(x, counts, None)
+        data = _of_table(x, weights, None)
         if categories is not None:
             known = _categories.as_categories(categories, len(data.codes))
-            data = _of_table(x, counts, replace(data.layout, categories=tuple(known)))
+            data = _of_table(x, weights, replace(data.layout, categories=tuple(known)))
     else:
         layout, codes = read_rows(x, categories, missing)
-        if table is None and counts is None and categories is None:
+        if table is None and weights is None and categories is None:
             _warn_if_counts(layout, codes.shape[1])
-        data = _of_rows(layout, codes, counts)
+        data = _of_rows(layout, codes, weights)
     if not len(data.weights):
         raise InputError("x has no answers with a positive count; give at least one")
     return data
 
 
-def read_for(layout: Layout, x: Any, counts: ArrayLike | None, table: bool | None) -> Responses:
+def read_for(layout: Layout, x: Any, weights: ArrayLike | None, table: bool | None) -> Responses:
     """Data for a model that exists."""
-    x, counts = _listed(x, counts)
+    x, weights = _listed(x, weights)
     if _is_table(x, table):
-        return _of_table(x, counts, layout)
-    return _of_rows(layout, layout.encode(x), counts)
+        return _of_table(x, weights, layout)
+    return _of_rows(layout, layout.encode(x), weights)
 
 
 def _is_table(x: Any, table: bool | None) -> bool:
@@ -133,11 +133,11 @@ def _is_table(x: Any, table: bool | None) -> bool:
     return getattr(x, "ndim", 2) > 2
 
 
-def _listed(x: Any, counts: ArrayLike | None) -> tuple[Any, ArrayLike | None]:
-    """A series of counts by pattern, as from ``frame.value_counts()``, as rows and counts."""
-    if counts is None and hasattr(x, "iloc") and x.ndim == 1 and x.index.nlevels > 1:
+def _listed(x: Any, weights: ArrayLike | None) -> tuple[Any, ArrayLike | None]:
+    """A series of counts by pattern, as from ``frame.value_counts()``, as rows and weights."""
+    if weights is None and hasattr(x, "iloc") and x.ndim == 1 and x.index.nlevels > 1:
         return x.index.to_frame(index=False), x.to_numpy()
-    return x, counts
+    return x, weights
 
 
 def _warn_if_counts(layout: Layout, n_rows: int) -> None:
@@ -163,15 +163,15 @@ def read_rows(x: Any, categories: Any, missing: Hashable) -> tuple[Layout, NDArr
     return Layout(tuple(known), names, missing), _categories.encode(columns, known, names, missing)
 
 
-def row_weights(counts: ArrayLike | None, n_rows: int) -> Floats:
-    weights = np.ones(n_rows) if counts is None else as_counts(counts, "counts")
+def row_weights(weights: ArrayLike | None, n_rows: int) -> Floats:
+    weights = np.ones(n_rows) if weights is None else as_counts(weights, "weights")
     if weights.shape != (n_rows,):
-        raise InputError(f"counts has shape {weights.shape}; give one for each of {n_rows} rows")
+        raise InputError(f"weights has shape {weights.shape}; give one for each of {n_rows} rows")
     return weights
 
 
-def _of_rows(layout: Layout, codes: NDArray[Any], counts: ArrayLike | None) -> Responses:
-    weights = row_weights(counts, codes.shape[1])
+def _of_rows(layout: Layout, codes: NDArray[Any], weights: ArrayLike | None) -> Responses:
+    weights = row_weights(weights, codes.shape[1])
     places: NDArray[Any]
     if codes.dtype == np.int8 and codes.size:
         places = np.empty(codes.shape[1], np.uint32)
@@ -185,10 +185,10 @@ def _of_rows(layout: Layout, codes: NDArray[Any], counts: ArrayLike | None) -> R
     return Responses(layout, np.ascontiguousarray(codes), weights[kept])
 
 
-def _of_table(x: Any, counts: ArrayLike | None, layout: Layout | None) -> Responses:
+def _of_table(x: Any, weights: ArrayLike | None, layout: Layout | None) -> Responses:
     """With a model's `layout`, a labelled table's rows and columns are found by label."""
-    if counts is not None:
-        raise InputError("x is a table, which holds its own counts; leave out counts")
+    if weights is not None:
+        raise InputError("x is a table, which holds its own counts; leave out weights")
     table = as_counts(x, "x")
     if not table.ndim or not table.size:
         raise InputError(f"x has shape {table.shape}; give a table with an axis for each item")
@@ -207,7 +207,7 @@ def _layout_of_table(x: Any, shape: tuple[int, ...]) -> Layout:
     if not hasattr(x, "iloc"):
         return Layout(tuple(tuple(range(size)) for size in shape), None, -1)
     if any(axis.nlevels > 1 for axis in x.axes):
-        raise InputError("x has nested labels; give its cells as rows, with counts=")
+        raise InputError("x has nested labels; give its cells as rows, with weights=")
     names = tuple(axis.name for axis in x.axes)
     labels = tuple(_categories.as_labels(axis, None, "an axis of x") for axis in x.axes)
     if all(len(known) > 1 and known[-1] == "All" for known in labels):

@@ -31,7 +31,7 @@ class LatentFit(FrozenArrays, InformationCriteria, Generic[Model]):
         Where the best began: ``"moments"``, ``"random"``, ``"given"``, or ``"counts"`` if nothing
         is hidden.
     history
-        Its log-likelihood, with the log-prior if there is smoothing, at the start and after each
+        Its log-likelihood, with the log-prior of any pseudocount, at the start and after each
         iteration. It never falls.
     start_log_likelihoods, n_agreeing
         Where each start ended, in the order tried, and how many ended at the best.

@@ -58,12 +58,12 @@ def as_counts(values: ArrayLike, name: str) -> Floats:
     return array
 
 
-def as_cube(table: ArrayLike) -> Floats:
-    counts = as_counts(table, "table")
+def as_cube(t: ArrayLike) -> Floats:
+    counts = as_counts(t, "t")
     if counts.ndim < 3 or len(set(counts.shape)) > 1:
-        raise InputError(f"table has shape {counts.shape}; give three or more axes of one length")
+        raise InputError(f"t has shape {counts.shape}; give three or more axes of one length")
     if not counts.any():
-        raise InputError("table is all zeros; give counts or probabilities")
+        raise InputError("t is all zeros; give counts or probabilities")
     return counts
 
 

@@ -33,7 +33,7 @@ def fit_lda(
     *,
     concentration: float | None = None,
     vocabulary: Iterable[Hashable] | None = None,
-    smoothing: float = 0.01,
+    pseudocount: float = 0.01,
     n_starts: int | None = None,
     refine: bool = True,
     tolerance: float = 3e-4,
@@ -55,7 +55,7 @@ def fit_lda(
         estimated from the moments or, if they leave it open, during refinement from 1.
     vocabulary
         The words' labels, or a mapping from each to its column; by default a data frame's columns.
-    smoothing
+    pseudocount
         Added to each word's expected count in each topic during refinement.
     n_starts
         By default the moment estimate, and others while they are cheap.
@@ -68,7 +68,7 @@ def fit_lda(
     """
     if concentration is not None:
         concentration = as_number(concentration, "concentration", positive=True)
-    problem = _Topics(x, n_topics, concentration, vocabulary, smoothing, refine)
+    problem = _Topics(x, n_topics, concentration, vocabulary, pseudocount, refine)
     model, ascent, details = problem.fit(n_starts, tolerance, max_iterations, rng)
     return fit_of(model, ascent, **details)
 
@@ -78,7 +78,7 @@ def fit_topic_mixture(
     n_topics: int,
     *,
     vocabulary: Iterable[Hashable] | None = None,
-    smoothing: float = 0.01,
+    pseudocount: float = 0.01,
     n_starts: int | None = None,
     refine: bool = True,
     tolerance: float = 1e-8,
@@ -95,13 +95,13 @@ def fit_topic_mixture(
     >>> fit_topic_mixture(truth.sample(2000, 0, length=10), 2, rng=0).model.topics.round(1).tolist()
     [[0.6, 0.3, 0.1], [0.1, 0.2, 0.7]]
     """
-    problem = _Topics(x, n_topics, 0.0, vocabulary, smoothing, refine)
+    problem = _Topics(x, n_topics, 0.0, vocabulary, pseudocount, refine)
     model, ascent, details = problem.fit(n_starts, tolerance, max_iterations, rng)
     return fit_of(model, ascent, **details)
 
 
 def recover_topics(
-    table: ArrayLike, n_topics: int, *, concentration: float | None = 0.0, rng: RandomState = None
+    t: ArrayLike, n_topics: int, *, concentration: float | None = 0.0, rng: RandomState = None
 ) -> LatentFit[TopicModel]:
     """The moment estimate from the counts or probabilities of triples of words in one document.
 
@@ -109,9 +109,9 @@ def recover_topics(
     mixture, and ``None`` to estimate it. `InputError` is raised if the table cannot support
     `n_topics`.
     """
-    k, counts = as_integer(n_topics, "n_topics", low=1, high=_MOST_TOPICS), as_cube(table)
+    k, counts = as_integer(n_topics, "n_topics", low=1, high=_MOST_TOPICS), as_cube(t)
     if counts.ndim != 3:
-        raise InputError(f"table has {counts.ndim} axes; give three")
+        raise InputError(f"t has {counts.ndim} axes; give three")
     given = None if concentration is None else as_number(concentration, "concentration")
     with supported():
         moments = _topic_moments.of_table(counts, k, generator := as_generator(rng))
@@ -135,7 +135,7 @@ class _Topics(SteppedProblem):
         n_topics: int,
         concentration: float | None,
         vocabulary: Iterable[Hashable] | None,
-        smoothing: float,
+        pseudocount: float,
         refine: bool,
     ) -> None:
         self.k = k = as_integer(n_topics, "n_topics", low=1, high=_MOST_TOPICS)
@@ -143,7 +143,7 @@ class _Topics(SteppedProblem):
         (n_documents, n_words), self.is_given = self.counts.shape, concentration is not None
         words = column_names(x) if vocabulary is None else vocabulary
         self.vocabulary = None if words is None else as_labels(words, n_words, "vocabulary")
-        self.smoothing = as_number(smoothing, "smoothing") * bool(refine)
+        self.pseudocount = as_number(pseudocount, "pseudocount") * bool(refine)
         self.n_samples, self.is_mixture = float(self.counts.sum()), concentration == 0
         if not self.n_samples:
             raise InputError("x has no words; give a document with at least one")
@@ -190,7 +190,7 @@ class _Topics(SteppedProblem):
                 shares = improved_prior(shares, found.mean_logs, keeps_sum=keeps_sum)
             update = np.log(shares)
         value = float(found.log_likelihoods.sum()) + self._log_prior(topics)
-        return value, np.append(found.expected + self.smoothing, update)
+        return value, np.append(found.expected + self.pseudocount, update)
 
     def estimate(self, rng: "np.random.Generator") -> tuple[Floats, float]:
         moments = _topic_moments.of_documents(self.counts, self.k, rng)
@@ -219,7 +219,7 @@ class _Topics(SteppedProblem):
         return normalised(scattered(self.margin, count, 4, rng) + leanings / 4)
 
     def _log_prior(self, topics: Floats) -> float:
-        return self.smoothing * float(np.log(topics).sum())
+        return self.pseudocount * float(np.log(topics).sum())
 
     def _point(self, topics: Floats, shares: Floats) -> Floats:
         return np.append(topics, shares if self.is_mixture else np.log(shares))

@@ -98,9 +98,9 @@ class TopicModel(FrozenArrays):
 
     def sample(self, n_samples: int, rng: RandomState = None, *, length: ArrayLike = 100) -> Counts:
         """A sparse matrix of counts. `length` is the words of every document, or of each."""
-        return self.sample_with_shares(n_samples, rng, length=length)[0]
+        return self.sample_with_hidden(n_samples, rng, length=length)[0]
 
-    def sample_with_shares(
+    def sample_with_hidden(
         self, n_samples: int, rng: RandomState = None, *, length: ArrayLike = 100
     ) -> tuple[Counts, Floats]:
         """As `sample`, with each document's blend of topics."""

@@ -36,10 +36,10 @@ _SHAPE_STARTS, _SHAPE_TOLERANCE, _SHAPE_ITERATIONS = 2, 1e-6, 100
 
 def fit_latent_tree(
     x: Any,
-    n_states: int,
+    hidden_states: int,
     *,
     tree: Tree | None = None,
-    counts: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     table: bool | None = None,
     categories: Iterable[Iterable[Hashable]] | None = None,
     missing: Hashable = -1,
@@ -49,7 +49,7 @@ def fit_latent_tree(
     max_iterations: int = 1000,
     rng: RandomState = None,
 ) -> LatentFit[LatentTreeModel]:
-    """Fit a tree of hidden variables with `n_states` states each, whose leaves are the items.
+    """Fit a tree of hidden variables with `hidden_states` states each, whose leaves are the items.
 
     EM starts from Chang's spectral recovery, and from random matrices.
 
@@ -59,11 +59,11 @@ def fit_latent_tree(
         Its leaves are the items' names, or their positions if they have none. By default the shape
         is learnt: the balanced minimum evolution tree of `information_distances`, whose shortest
         inner edges are then contracted for as long as that lowers the BIC.
-    x, counts, table, categories, missing, n_starts, refine, tolerance, max_iterations
+    x, weights, table, categories, missing, n_starts, refine, tolerance, max_iterations
         As for `fit_latent_class`.
     """
-    k, generator = as_integer(n_states, "n_states", low=1, high=4096), as_generator(rng)
-    data = _responses.read(x, counts, table, categories, missing)
+    k, generator = as_integer(hidden_states, "hidden_states", low=1, high=4096), as_generator(rng)
+    data = _responses.read(x, weights, table, categories, missing)
     stopping = as_stopping(tolerance, max_iterations, float(data.weights.sum()))
     problem = _Tree(data, _learn_shape(data, k, generator) if tree is None else tree, k)
     ascent, details = solve(problem, None, n_starts, refine, stopping, generator)

@@ -99,15 +99,15 @@ class LatentTreeModel:
         return self._layout.categories
 
     def log_likelihood(
-        self, x: Any, *, counts: ArrayLike | None = None, table: bool | None = None
+        self, x: Any, *, weights: ArrayLike | None = None, table: bool | None = None
     ) -> float:
         """The total over rows or a table, given as for `fit_latent_class`; −inf if impossible."""
-        data = _responses.read_for(self._layout, x, counts, table)
+        data = _responses.read_for(self._layout, x, weights, table)
         return self.markov.log_likelihood(LeafData(self._layout, data.codes, data.weights))
 
     def log_likelihoods(self, x: Any) -> Floats:
         """The log-probability of each row's answers."""
-        return self.markov.site_log_likelihoods(self._rows(x))
+        return self.markov.log_likelihoods(self._rows(x))
 
     def posteriors(self, x: Any) -> dict[str, Floats]:
         """For each hidden node, the ``(n_samples, n_states)`` posterior."""
@@ -115,7 +115,7 @@ class LatentTreeModel:
 
     def predict(self, x: Any) -> dict[str, NDArray[np.int32]]:
         """For each hidden node, its state in each row's most probable assignment of them all."""
-        return self.markov.most_probable_states(self._rows(x))
+        return self.markov.predict(self._rows(x))
 
     def sample(self, n_samples: int, rng: RandomState = None) -> Any:
         """Rows of categories: a data frame if the items have names, and else an array."""
@@ -123,10 +123,10 @@ class LatentTreeModel:
         by_leaf = dict(zip(self.tree.leaves, drawn, strict=True))
         return self._layout.decode([by_leaf[leaf] for leaf in self._leaves])
 
-    def tensor(self, items: Iterable[int | str] | None = None) -> Floats:
-        """The joint distribution of `items`, by position or name; by default of all."""
+    def tensor(self, variables: Iterable[int | str] | None = None) -> Floats:
+        """The joint distribution of `variables`, by position or name; by default of all."""
         leaves = self._leaves
-        return self.markov.tensor([leaves[at] for at in self._layout.find(items)])
+        return self.markov.tensor([leaves[at] for at in self._layout.find(variables)])
 
     def identifiability(self) -> Identifiability:
         return self.markov.identifiability()

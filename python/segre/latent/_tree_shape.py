@@ -23,17 +23,17 @@ _LEAST_CORRELATION = 1e-12
 
 def information_distances(
     x: Any,
-    n_states: int,
+    hidden_states: int,
     *,
-    counts: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     table: bool | None = None,
     missing: Hashable = -1,
 ) -> Floats:
     """Between each two items, minus the log of the product of their canonical correlations.
 
-    The greatest `n_states` are taken, the first of which is 1. These distances add along a tree
-    whose hidden nodes have `n_states` states, and so each item needs as many categories. A pair
-    uses the rows where both are known, and gets NaN if there are none. The data are as for
+    The greatest `hidden_states` are taken, the first of which is 1. These distances add along a
+    tree whose hidden nodes have that many states, and so each item needs as many. A pair uses the
+    rows where both are known, and gets NaN if there are none. The data are as for
     `fit_latent_class`.
 
     Examples
@@ -41,8 +41,8 @@ def information_distances(
     >>> information_distances([[3, 1], [1, 3]], 2, table=True).round(3).tolist()
     [[0.0, 0.693], [0.693, 0.0]]
     """
-    k = as_integer(n_states, "n_states", low=1)
-    return _distances(_responses.read(x, counts, table, None, missing), k)
+    k = as_integer(hidden_states, "hidden_states", low=1)
+    return _distances(_responses.read(x, weights, table, None, missing), k)
 
 
 def _distances(data: Responses, k: int) -> Floats:

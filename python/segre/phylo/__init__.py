@@ -7,7 +7,7 @@ from segre.phylo._assembly import QuartetAssembly, QuartetWeight, assemble_quart
 from segre.phylo._counting import count_patterns
 from segre.phylo._files import read_alignment, read_species, read_tree, read_trees
 from segre.phylo._inference import infer_tree
-from segre.phylo._likelihood import EdgeContest, MarkovFit
+from segre.phylo._likelihood import EdgeContest, LikelihoodFit
 from segre.phylo._loci import join_alignments, one_snp_per_locus
 from segre.phylo._paralinear import distances
 from segre.phylo._patterns import Flattening, PatternCounts
@@ -20,7 +20,7 @@ __all__ = [
     "Alignment",
     "EdgeContest",
     "Flattening",
-    "MarkovFit",
+    "LikelihoodFit",
     "MarkovModel",
     "PatternCounts",
     "QuartetAssembly",

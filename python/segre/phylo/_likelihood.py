@@ -57,14 +57,14 @@ class _Process(FrozenArrays):
 
 
 @dataclass(frozen=True)
-class MarkovFit(FrozenArrays):
+class LikelihoodFit(FrozenArrays):
     """What ``method="markov"`` fitted.
 
     Attributes
     ----------
     log_likelihood
         Of the data under `model`.
-    composition_p_value
+    composition_pvalue
         That of the hypothesis that all taxa have one composition: the least among some pairs of
         taxa by Stuart's test, times the number of pairs.
     composition_strength, exchange_strength
@@ -83,7 +83,7 @@ class MarkovFit(FrozenArrays):
     """
 
     log_likelihood: float
-    composition_p_value: float
+    composition_pvalue: float
     composition_strength: float
     exchange_strength: float
     class_rates: Floats = field(repr=False, compare=False)
@@ -95,8 +95,8 @@ class MarkovFit(FrozenArrays):
 
     @property
     def composition_differs(self) -> bool:
-        """Whether `composition_p_value` is below 0.01."""
-        return self.composition_p_value < 0.01
+        """Whether `composition_pvalue` is below 0.01."""
+        return self.composition_pvalue < 0.01
 
     @cached_property
     def model(self) -> MarkovModel:
@@ -129,7 +129,7 @@ def markov_tree(
     given: Tree | None,
     is_fixed: bool,
     settings: tuple[int, tuple[float, float] | None, object],
-) -> tuple[Tree, MarkovFit]:
+) -> tuple[Tree, LikelihoodFit]:
     """`settings` are the seed, the strengths if they are known, and a journal if there is one."""
     counts = rows.counts
     joins = None if given is None else as_joins(given, counts.names)
@@ -149,7 +149,7 @@ def markov_tree(
     return tree, fit
 
 
-def _as_fit(found: "Searched", rows: Rows, is_filler: list[bool]) -> MarkovFit:
+def _as_fit(found: "Searched", rows: Rows, is_filler: list[bool]) -> LikelihoodFit:
     names, score = rows.counts.names, found["log_likelihood"]
     edges = tuple(
         EdgeContest(
@@ -175,6 +175,6 @@ def _as_fit(found: "Searched", rows: Rows, is_filler: list[bool]) -> MarkovFit:
     classes = np.array(found["class_rates"]), np.array(found["class_weights"])
     shape, converged = found["gamma_shape"], found["converged"]
     p_value = native.composition_p_value(runtime(), rows.counts._native())
-    return MarkovFit(
+    return LikelihoodFit(
         score, p_value, *found["strengths"], *classes, shape, edges, converged, process
     )

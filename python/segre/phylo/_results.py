@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from segre.discrete import MarkovModel
 from segre.graphs import Tree
 from segre.phylo._assembly import QuartetWeight
-from segre.phylo._likelihood import MarkovFit
+from segre.phylo._likelihood import LikelihoodFit
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class TreeResult:
     unplaced: tuple[str, ...] = ()
     omitted_samples: tuple[str, ...] = ()
     absent_samples: tuple[str, ...] = ()
-    fit: MarkovFit | None = None
+    fit: LikelihoodFit | None = None
     identical: tuple[tuple[str, ...], ...] = ()
     replicates: tuple[Tree, ...] = field(default=(), repr=False)
 

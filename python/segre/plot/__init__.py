@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from segre._core.lazy import on_first_use
 from segre.plot._components import cumulant_slices, sources
 from segre.plot._factors import factors
-from segre.plot._files import check_path, save
+from segre.plot._files import save
 from segre.plot._filters import filters
 from segre.plot._profiles import class_profiles
 from segre.plot._scores import quartet_triangle, spectrum, split_windows
@@ -21,7 +21,6 @@ else:
     __getattr__, __dir__ = on_first_use(__name__, ["_graphs"])
 
 __all__ = [
-    "check_path",
     "class_profiles",
     "cumulant_slices",
     "factors",

@@ -78,7 +78,7 @@ def sources(
 
 
 def cumulant_slices(
-    tensor: SymmetricTensor | ArrayLike,
+    t: SymmetricTensor | ArrayLike,
     at: Iterable[Iterable[int | str] | int | str] | None = None,
 ) -> "Figure":
     """Draw matrix slices of a symmetric tensor as heat maps, on one scale with white for zero.
@@ -89,31 +89,31 @@ def cumulant_slices(
         For each of up to 36 slices, the variables on all axes but two, by position or name. By
         default the slices ``[:, :, i, ..., i]`` of the first twelve variables.
     """
-    if not isinstance(tensor, SymmetricTensor):
-        tensor = SymmetricTensor.from_dense(tensor)
-    dim, n_fixed = tensor.dim, tensor.order - 2
+    if not isinstance(t, SymmetricTensor):
+        t = SymmetricTensor.from_dense(t)
+    dim, n_fixed = t.dim, t.order - 2
     if n_fixed < 0:
-        raise InputError("tensor has order 1; give one of order 2 or more")
+        raise InputError("t has order 1; give one of order 2 or more")
     if at is None:
         at = [[index] * n_fixed for index in range(min(dim, _DEFAULT_SLICES) if n_fixed else 1)]
-    fixed = [[variable_index(k, tensor.names, dim) for k in as_list(keys)] for keys in as_list(at)]
+    fixed = [[variable_index(k, t.names, dim) for k in as_list(keys)] for keys in as_list(at)]
     _check_panels(len(fixed), "at")
     for keys in fixed:
         if len(keys) != n_fixed:
             raise InputError(f"at holds {keys}; give {n_fixed} variables for each slice")
-    matrices = as_floats([tensor[tuple(keys)].to_dense() for keys in fixed], "slices", finite=True)
+    matrices = as_floats([t[tuple(keys)].to_dense() for keys in fixed], "slices", finite=True)
     limit = np.abs(matrices).max() or 1.0
 
     columns = math.ceil(math.sqrt(len(fixed)))
     rows, side = math.ceil(len(fixed) / columns), 2.2 + 0.06 * min(dim, _MOST_TICKS)
     figure = new_figure((side * columns + 1, side * rows + 0.3), layout="constrained")
-    labels = [_short(name) for name in tensor.names or range(dim)]
+    labels = [_short(name) for name in t.names or range(dim)]
     ticks, style = range(0, dim, math.ceil(dim / _MOST_TICKS)), as_text(labels)
     for place, keys, matrix in zip(itertools.count(1), fixed, matrices):
         ax = figure.add_subplot(rows, columns, place)
         image = ax.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit)
         shown = [labels[tick] for tick in ticks]
-        ax.set_xticks(ticks, shown, rotation=90 if tensor.names else 0, size="small", **style)
+        ax.set_xticks(ticks, shown, rotation=90 if t.names else 0, size="small", **style)
         ax.set_yticks(ticks, shown, size="small", **style)
         ax.set_title(
             f"[{', '.join([':', ':', *(labels[key] for key in keys)])}]", size="medium", **style

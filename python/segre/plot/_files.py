@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from segre._core.errors import InputError
-from segre._core.files import whole_file
+from segre._core.files import check_writable, whole_file
 from segre._core.runtime import require_memory
 from segre.plot._canvas import MISSING_GLYPH, require_matplotlib
 
@@ -30,19 +30,9 @@ _MOST_PIXELS = 65_000
 
 
 def check_path(path: str | os.PathLike[str]) -> None:
-    """Raise now what `save` would raise after a long run.
-
-    Raises
-    ------
-    InputError
-        If the name does not end in .svg, .pdf or .png, or its folder cannot be written to.
-    ImportError
-        If matplotlib is not installed.
-    """
+    """Raise now what `save` would raise after a long run."""
     _format(path)
-    folder = Path(os.path.realpath(path)).parent
-    if Path(path).is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-        raise InputError(f"{path}: cannot write there; give a file in a folder that can be written")
+    check_writable(path)
     require_matplotlib()
 
 

@@ -21,7 +21,7 @@ _MARKERS = "osD^vPX"
 
 def class_profiles(
     model: "LatentClassModel | LatentFit[LatentClassModel]",
-    items: Iterable[int | str] | None = None,
+    variables: Iterable[int | str] | None = None,
     *,
     ax: "Axes | None" = None,
 ) -> "Figure":
@@ -33,7 +33,7 @@ def class_profiles(
     ----------
     model
         A latent class model, or the result of fitting one.
-    items
+    variables
         By position or name, with up to 200 answers in all; by default every item.
     """
     from segre.latent import LatentClassModel, LatentFit  # Else every command would load it.
@@ -41,7 +41,7 @@ def class_profiles(
     shown = model.model if isinstance(model, LatentFit) else model
     if not isinstance(shown, LatentClassModel):
         raise InputError(f"model has type {type(shown).__name__}; give a LatentClassModel")
-    chosen, profiles = shown._layout.find(items), shown.profiles
+    chosen, profiles = shown._layout.find(variables), shown.profiles
     answers = [
         (item, code)
         for item in chosen

@@ -47,15 +47,15 @@ def marginal(t: ArrayLike, keep: Axes) -> Floats:
     return out
 
 
-def condition(t: ArrayLike, given: Mapping[int, int]) -> Floats:
+def condition(t: ArrayLike, evidence: Mapping[int, int]) -> Floats:
     """The distribution of the other axes, given the states of some.
 
     Parameters
     ----------
     t
-        Probabilities or counts. The entries that match `given` must be finite and nonnegative;
+        Probabilities or counts. The entries that match `evidence` must be finite and nonnegative;
         the rest are not read.
-    given
+    evidence
         ``{axis: state}``. With no items, the result is `t` normalised.
 
     Returns
@@ -73,14 +73,14 @@ def condition(t: ArrayLike, given: Mapping[int, int]) -> Floats:
     array([0.25, 0.75])
     """
     tensor = as_real(t, "t")
-    if not isinstance(given, Mapping):
-        raise InputError(f"given is {given!r}; give a mapping such as {{axis: state}}")
-    axes = as_axes(list(given), "given", tensor.ndim)
+    if not isinstance(evidence, Mapping):
+        raise InputError(f"evidence is {evidence!r}; give a mapping such as {{axis: state}}")
+    axes = as_axes(list(evidence), "evidence", tensor.ndim)
     if tensor.size == 0:
         raise InputError(f"t has shape {tensor.shape}; give every axis at least one state")
     states = {
         axis: as_integer(state, f"the state of axis {axis}", low=0, high=tensor.shape[axis] - 1)
-        for axis, state in zip(axes, given.values(), strict=True)
+        for axis, state in zip(axes, evidence.values(), strict=True)
     }
     # The ellipsis keeps the result an array when every axis is given.
     part = tensor[(*(states.get(axis, slice(None)) for axis in range(tensor.ndim)), ...)]
