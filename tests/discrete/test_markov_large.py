@@ -34,14 +34,14 @@ def test_rescaling_agrees_with_logarithms(simd_level, shape):
     model = MarkovModel.hky(shape(1200, 0.3), 3, [0.1, 0.2, 0.3, 0.4], rates=[0, 0.01, 2])
     sites = model.sample(20, rng=0)
     sites[:, 0] = np.arange(1200) // 300
-    assert_allclose(model.log_likelihoods(sites), reference.log_likelihoods(model, sites))
+    assert_allclose(model.log_likelihoods(sites), reference.site_log_likelihoods(model, sites))
     assert_allclose(model.posteriors(sites, ["t0"])["t0"].sum(axis=1), 1)
 
 
 def test_many_states_with_some_missing(simd_level):
     model = MarkovModel.random(balanced(300, 1), 20, hidden_states=11, rng=0)
     sites = np.random.default_rng(0).integers(-1, 20, size=(300, 37))
-    assert_allclose(model.log_likelihoods(sites), reference.log_likelihoods(model, sites))
+    assert_allclose(model.log_likelihoods(sites), reference.site_log_likelihoods(model, sites))
 
 
 def test_a_caterpillar_of_100000_leaves():

@@ -102,7 +102,7 @@ def test_the_likelihood_is_counts_times_log_tensor_entries(simd_level, model):
 @given(any_models)
 def test_missing_and_impossible_states(simd_level, model):
     sites = sites_of(model)
-    expected = reference.log_likelihoods(model, sites)
+    expected = reference.site_log_likelihoods(model, sites)
     assert_allclose(model.log_likelihoods(sites), expected, atol=1e-12)
     assert model.log_likelihood(sites) == pytest.approx(expected.sum(), abs=1e-9)
 

@@ -39,7 +39,7 @@ def leaf_tensor(model: MarkovModel, leaves: Sequence[str], site: ArrayLike | Non
     return np.asarray(moved.sum(axis=tuple(range(len(kept), table.ndim))))
 
 
-def log_likelihoods(model: MarkovModel, data: ArrayLike) -> Floats:
+def site_log_likelihoods(model: MarkovModel, data: ArrayLike) -> Floats:
     """By pruning in logarithms, which is slow but serves any size of tree."""
     rows = dict(zip(model.tree.leaves, np.asarray(data), strict=True))
     n_sites, by_class = np.shape(data)[1], []
