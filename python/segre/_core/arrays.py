@@ -41,6 +41,25 @@ def as_floats(values: ArrayLike, name: str, *, finite: bool = False) -> Floats:
     return array
 
 
+def as_nonnegative(values: ArrayLike, name: str) -> Floats:
+    """Counts or probabilities: finite numbers that are not negative, with a finite sum."""
+    array = as_floats(values, name, finite=True)
+    if array.size and array.min() < 0:
+        raise InputError(f"{first_entry(array, array < 0, name)}; give no negative number")
+    with np.errstate(over="ignore"):
+        if array.sum() == math.inf:
+            raise InputError(f"the sum of {name} overflows; scale it down")
+    return array
+
+
+def row_weights(weights: ArrayLike | None, n_rows: int) -> Floats:
+    """How many samples each row stands for."""
+    array = np.ones(n_rows) if weights is None else as_nonnegative(weights, "weights")
+    if array.shape != (n_rows,):
+        raise InputError(f"weights has shape {array.shape}; give one for each of {n_rows} rows")
+    return array
+
+
 def as_integers(values: ArrayLike, name: str, *, low: int, high: int, remedy: str) -> NDArray[Any]:
     """`values` unconverted, once each is known to be a whole number from `low` to `high`."""
     array = as_real(values, name)
