@@ -79,6 +79,27 @@ def test_a_list_of_one_order_keeps_its_axis():
     assert_same("moment", np.eye(3), [2])
 
 
+@pytest.mark.parametrize("shape", [(7,), (6, 5), (2, 300)])
+def test_complex_samples(shape):
+    x = np.random.default_rng(0).normal(size=(*shape, 2)) @ [1, 1j]
+    for name, order in [("kstat", 1), ("kstat", 3), ("kstat", 4), ("moment", 2)]:
+        found, expected = (getattr(m, name)(x, order, axis=-1) for m in (ours, stats))
+        np.testing.assert_allclose(found, expected, atol=1e-12, strict=True)
+    # SciPy raises beyond order 2.
+    np.testing.assert_allclose(ours.moment(x, 3, center=1j), ((x - 1j) ** 3).mean(axis=0))
+
+
+def test_the_old_keyword_and_a_centre_for_each_row():
+    x = np.random.default_rng(0).normal(size=(4, 4))
+    assert_same("moment", x, moment=3)
+    assert_same("moment", x, [1, 3], -1, center=np.median(x, axis=1, keepdims=True))
+    assert ours.moment(x.astype(">f8"), 2).dtype == stats.moment(x.astype(">f8"), 2).dtype
+    with pytest.raises(TypeError, match="order"):
+        ours.moment(x, 2, moment=3)
+    with pytest.raises(InputError, match="center has shape"):
+        ours.moment(x, 2, center=x.mean(axis=0))
+
+
 def test_a_large_mean_costs_no_digits():
     assert ours.kstat(np.array([0, 0, 0, 4]) + 1e9, 4) == pytest.approx(64)
 
@@ -89,7 +110,8 @@ def test_no_samples_give_nan():
 
 
 @pytest.mark.parametrize(
-    "options", [{"center": [1, 2]}, {"order": 1.5}, {"order": []}, {"nan_policy": "raise"}]
+    "options",
+    [{"center": [1, 2]}, {"center": 1j}, {"order": 1.5}, {"order": []}, {"nan_policy": "raise"}],
 )
 def test_refusals_name_the_option(options):
     with pytest.raises(InputError, match=next(iter(options))):

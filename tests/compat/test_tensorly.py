@@ -10,8 +10,9 @@ from segre import InputError
 from segre.compat import tensorly as ours
 
 tl = pytest.importorskip("tensorly")
+pytestmark = pytest.mark.filterwarnings("ignore:Trying to compute SVD")
 
-LARGE_SHAPES = [(40, 30, 30), (90, 90, 5), (6, 6, 6, 6, 6, 6)]
+LARGE_SHAPES = [(40, 30, 30), (90, 90, 5), (6, 6, 6, 6, 6, 6), (300, 64, 2, 2)]
 
 
 def original(name):
@@ -58,7 +59,7 @@ def test_unfold_and_fold(case, from_the_end):
     np.testing.assert_array_equal(assert_same("fold", matrix, mode, t.shape), t)
 
 
-@given(cases(), st.integers(1, 4))
+@given(cases(), st.sampled_from([1, 2, 3, 80]))
 def test_mode_dot(case, rows):
     t, mode, make = case
     assert_same("mode_dot", t, make(rows, t.shape[mode]), mode)
@@ -87,7 +88,6 @@ def noisy(shape, rank, seed):
     return t + 0.01 * t.std() * rng.uniform(size=shape)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["parafac", "non_negative_parafac", "tucker"])
 @settings(max_examples=15)
 @given(
@@ -99,7 +99,8 @@ def noisy(shape, rank, seed):
 def test_fits_are_as_close(name, shape, rank, seed, init):
     t = noisy(shape, rank, seed)
     found, expected = (
-        fit(t, rank, init=init, random_state=seed) for fit in (getattr(ours, name), original(name))
+        fit(t, [rank] * t.ndim if name == "tucker" else rank, init=init, random_state=seed)
+        for fit in (getattr(ours, name), original(name))
     )
     assert (type(found), found.shape, found.rank) == (type(expected), expected.shape, expected.rank)
     assert tl.norm(found.to_tensor() - t) <= 1.01 * tl.norm(expected.to_tensor() - t)
@@ -130,12 +131,115 @@ def test_options_of_tucker():
     assert ours.tucker(t, 0.5).rank == tl.decomposition.tucker(t, 0.5).rank
 
 
+def assert_same_fit(name, *arguments, **options):
+    (found, errors), (expected, wanted) = (
+        fit(*arguments, return_errors=True, random_state=0, **options)
+        for fit in (getattr(ours, name), original(name))
+    )
+    assert (type(found), type(errors), type(errors[0])) == (type(expected), list, type(wanted[0]))
+    np.testing.assert_allclose(errors, wanted, rtol=1e-6)
+    for mine, theirs in zip([found[0], *found[1]], [expected[0], *expected[1]], strict=True):
+        np.testing.assert_allclose(mine, theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("init", ["svd", "random"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"tol": 1e-3, "cvg_criterion": "rec_error"},
+        {"l2_reg": 0.1},
+        {"fixed_modes": [0]},
+        {"normalize_factors": True, "tol": 0, "n_iter_max": 4},
+    ],
+    ids=str,
+)
+def test_a_watched_parafac_takes_the_same_steps(init, options):
+    t = noisy((6, 2, 8, 4), 4, 0)
+    assert_same_fit("parafac", t, 3, init=init, **{"n_iter_max": 15, **options})
+
+
+@settings(max_examples=15)
+@given(
+    array_shapes(min_dims=3, max_dims=4, min_side=4, max_side=7),
+    st.integers(0, 999),
+    st.sampled_from(["svd", "random"]),
+    st.sampled_from([0, 1j]),
+)
+def test_tucker_takes_the_same_steps(shape, seed, init, imaginary):
+    t = noisy(shape, 4, seed) + imaginary * noisy(shape, 2, seed + 1)
+    assert_same_fit("tucker", t, [2, 3, 2, 1][: t.ndim], init=init)
+
+
+def test_a_complex_parafac():
+    rng = np.random.default_rng(0)
+    t = tl.cp_to_tensor((None, list(rng.normal(size=(3, 5, 2, 2)) @ [1, 1j])))
+    for dtype, normalize in [("c16", False), ("c8", True)]:
+        found = ours.parafac(t.astype(dtype), 2, normalize_factors=normalize).to_tensor()
+        np.testing.assert_allclose(found, t.astype(dtype), atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("name", ["parafac", "non_negative_parafac", "tucker"])
+def test_errors_are_those_of_the_result_and_gaps_are_filled(name, capsys):
+    t, fit = noisy((9, 10, 11), 2, 0), getattr(ours, name)
+    found, errors = fit(t, 2, return_errors=True, verbose=True)
+    assert errors[-1] == pytest.approx(tl.norm(found.to_tensor() - t) / tl.norm(t))
+    assert errors[-1] < 0.01
+    assert np.diff(errors).max() < 1e-12
+    assert capsys.readouterr().out.count("relative error") == len(errors)
+    seen = np.random.default_rng(0).uniform(size=t.shape) < 0.8
+    gapped = np.where(seen, t, np.nan)
+    for init in ("svd", "random"):
+        found, errors = fit(gapped, 2, mask=seen, init=init, random_state=0, return_errors=True)
+        assert tl.norm(found.to_tensor() - t) < 0.02 * tl.norm(t)
+    resumed = fit(gapped, 2, mask=seen, init=found, n_iter_max=1, return_errors=True)[1]
+    assert resumed[0] <= errors[-1] * 1.001
+    unmoved = fit(t, 2, init=found, n_iter_max=0)
+    np.testing.assert_allclose(unmoved.to_tensor(), found.to_tensor())
+
+
+def test_a_callback_sees_each_step_and_may_stop():
+    def calls(fit):
+        seen = []
+        fit(noisy((4, 5, 6), 3, 0), 2, callback=lambda cp, e: seen.append(e) or len(seen) > 3)
+        return seen
+
+    assert len(calls(ours.parafac)) == 4
+    np.testing.assert_allclose(calls(ours.parafac), calls(original("parafac")))
+
+
+@pytest.mark.parametrize("name", ["parafac", "non_negative_parafac"])
+def test_a_start_keeps_its_order_and_its_fixed_factors(name):
+    factors = list(np.random.default_rng(0).uniform(size=(3, 6, 2)))
+    t, fit = tl.cp_to_tensor(([1, 5], factors)), getattr(ours, name)
+    found = fit(t, 2, init=([1, 5], factors), normalize_factors=True)
+    assert found.weights[0] < found.weights[1]
+    found = fit(t, 2, init=(None, factors), fixed_modes=[1, -1], tol=1e-12, n_iter_max=500)
+    np.testing.assert_array_equal(found.factors[1:], factors[1:])
+    np.testing.assert_allclose(found.factors[0], factors[0] * [1, 5], atol=1e-4)
+
+
+@pytest.mark.parametrize("rank", [[5, 5, 5], [3, 1, 2]])
+def test_a_tucker_rank_beyond_what_the_tensor_has_keeps_its_shape(rank):
+    t = noisy((6, 7, 3), 4, 0)
+    found = ours.tucker(t, rank)
+    assert found.core.shape == tuple(rank)
+    expected = tl.decomposition.tucker(t, np.minimum(rank, t.shape).tolist(), random_state=0)
+    np.testing.assert_allclose(found.to_tensor(), expected.to_tensor(), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["parafac", "non_negative_parafac", "tucker"])
+@pytest.mark.parametrize("scale", [0, 1e-100, 1e100])
+def test_units_do_not_matter(name, scale):
+    t, fit = tl.cp_to_tensor(([1, 2], [np.eye(3, 2) + 0.1] * 3)), getattr(ours, name)
+    for found in (fit(scale * t, 2), fit(scale * t, 2, return_errors=True)[0]):
+        np.testing.assert_allclose(found.to_tensor(), scale * t, atol=1e-3 * scale)
+
+
 @pytest.mark.parametrize("name", ["parafac", "non_negative_parafac", "tucker"])
 def test_no_option_is_ignored(name):
-    supported = {"n_iter_max", "tol", "random_state", "normalize_factors"}
-    if name != "tucker":
-        supported.add("mask")
+    tested_above = {"random_state", "normalize_factors", "return_errors", "verbose"}
     fit = getattr(ours, name)
-    for option in set(inspect.signature(fit).parameters) - supported - {"tensor", "rank"}:
-        with pytest.raises(InputError, match=f"^{option} is"):
-            fit(np.ones((2, 2, 2)), 1, **{option: "other"})
+    for option in set(inspect.signature(fit).parameters) - tested_above - {"tensor"}:
+        with pytest.raises(InputError, match=f"^{option} (is|has)"):
+            fit(np.ones((2, 2, 2)), **{"rank": 1, option: "other"})

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from segre._core.arrays import Floats
 
@@ -18,13 +18,13 @@ def slice_moments(
     absent: NDArray[np.bool_] | None,
     sizes: Floats,
     orders: list[int],
-    centre: float | None,
+    centre: ArrayLike | None,
 ) -> dict[int, Floats]:
     """By order, about `centre` or else each row's mean. `sizes` counts what is not `absent`."""
     if not orders:
         return {}
     with np.errstate(invalid="ignore"):
-        if centre == 0 and orders == [1]:
+        if orders == [1] and centre is not None and not np.any(centre):
             return {1: _sums(rows, absent) / sizes}
         centres = _sums(rows, absent) / sizes if centre is None else np.full(len(rows), centre)
         return dict(zip(orders, _power_sums(rows, absent, centres, orders) / sizes, strict=True))
@@ -39,7 +39,7 @@ def _sums(rows: NDArray[Any], absent: NDArray[np.bool_] | None) -> Any:
 def _power_sums(
     rows: NDArray[Any], absent: NDArray[np.bool_] | None, centres: Floats, orders: list[int]
 ) -> Floats:
-    sums = np.zeros((len(orders), len(rows)))
+    sums = np.zeros((len(orders), len(rows)), complex if rows.dtype.kind == "c" else float)
     if not rows.size:
         return sums
     # A block runs as far as it can in the direction in which the entries lie together.
@@ -55,7 +55,9 @@ def _power_sums(
         band = slice(top, top + height)
         for left in range(0, rows.shape[1], width):
             block = band, slice(left, left + width)
-            deviations = np.subtract(rows[block], centres[band, None], dtype=float, order=layout)
+            deviations = np.subtract(
+                rows[block], centres[band, None], dtype=sums.dtype, order=layout
+            )
             if absent is not None:
                 deviations[absent[block]] = 0
             for total, order in zip(sums, orders, strict=True):
@@ -68,7 +70,8 @@ def _power_sum(values: Floats, order: int) -> Any:
         return np.einsum("ij->i", values)
     half = _power(values, order // 2)
     other = half * values if order % 2 else half
-    if values.flags.c_contiguous and values.shape[1] >= _LONG_ROW:
+    # vecdot would conjugate complex numbers.
+    if values.dtype == float and values.flags.c_contiguous and values.shape[1] >= _LONG_ROW:
         return np.vecdot(half, other)
     return np.einsum("ij,ij->i", half, other)
 

@@ -11,12 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 from segre._core.arguments import as_integer
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
-from segre.tensor import flatten, mttkrp, multilinear
+from segre.tensor import flatten, mttkrp
 
 # Below this many entries, NumPy finishes before a kernel is under way.
 _LARGE = 1 << 15
 # One matrix product for each block pays once this many entries lie inside the axis.
 _LONG_ROW = 16
+# NumPy works on this many entries at a time, so that they stay in the cache.
+_BLOCK = 1 << 15
+# BLAS repacks a matrix with more entries than this for each product, so it needs long rows.
+_SMALL_MATRIX, _WIDE_PRODUCT = 2048, 512
 
 
 def unfold(tensor: ArrayLike, mode: int) -> NDArray[Any]:
@@ -31,9 +35,12 @@ def unfold(tensor: ArrayLike, mode: int) -> NDArray[Any]:
     axis = _as_mode(mode, array.ndim)
     before, after = _around(array.shape, axis)
     size = array.shape[axis]
-    # NumPy copies long runs as fast as memory allows, and is slow on short ones.
-    is_scattered = before > 1 and size > 1 and 1 < after < _LONG_ROW
-    if is_scattered and _suits_kernels(array) and array.flags.c_contiguous:
+    is_interleaved = before > 1 and size > 1 and after > 1
+    if array.size >= _LARGE and is_interleaved and array.flags.c_contiguous:
+        return _interleaved_rows(array.reshape(before, size, after))
+    # In Fortran order, two other axes cannot be joined without transposing them.
+    n_others = sum(length > 1 for length in array.shape) - (size > 1)
+    if _suits_kernels(array) and n_others > 1 and array.flags.f_contiguous:
         return flatten(array, axis)
     order = [axis, *range(axis), *range(axis + 1, array.ndim)]
     return array.transpose(order).reshape(size, before * after)
@@ -64,9 +71,9 @@ def mode_dot(
             f"{'rows' if transpose else 'columns'}"
         )
     if array.flags.f_contiguous and not array.flags.c_contiguous:
-        product = _applied(matrix, array.T, array.ndim - 1 - axis).T
+        product = applied(matrix, array.T, array.ndim - 1 - axis).T
     else:
-        product = _applied(matrix, array, axis)
+        product = applied(matrix, array, axis)
     return product if operand.ndim == 2 else product.squeeze(axis)
 
 
@@ -77,17 +84,13 @@ def unfolding_dot_khatri_rao(tensor: ArrayLike, cp_tensor: Any, mode: int) -> ND
     """
     array = _as_array(tensor, "tensor")
     axis = _as_mode(mode, array.ndim)
-    weights, factors = _as_terms(cp_tensor, ignored=axis)
+    weights, factors = as_terms(cp_tensor, "cp_tensor", ignored=axis)
     others = [*factors[:axis], *factors[axis + 1 :]]
     sizes, wanted = tuple(map(len, others)), array.shape[:axis] + array.shape[axis + 1 :]
     if not others or sizes != wanted:
         remedy = f"give a factor for each of two or more axes, here of shape {array.shape}"
         raise InputError(f"the factors beside mode {mode} have {sizes} rows; {remedy}")
-    product: NDArray[Any]
-    if _suits_kernels(array) and np.result_type(array, *others) == np.float64:
-        product = mttkrp(array, factors, axis)
-    else:
-        product = unfold(array, axis) @ _khatri_rao(others).conj()
+    product = contracted(array, factors, axis)
     return product if weights is None else product * weights.conj()
 
 
@@ -95,7 +98,7 @@ def cp_to_tensor(cp_tensor: Any, mask: ArrayLike | None = None) -> Any:
     """The dense tensor of a pair ``(weights, factors)``, times `mask` if there is one."""
     if isinstance(cp_tensor, int | float):
         return cp_tensor
-    weights, factors = _as_terms(cp_tensor)
+    weights, factors = as_terms(cp_tensor, "cp_tensor")
     shape = tuple(map(len, factors))
     if weights is not None:
         factors[0] = factors[0] * weights
@@ -113,20 +116,49 @@ def cp_to_tensor(cp_tensor: Any, mask: ArrayLike | None = None) -> Any:
     return dense * (flags.reshape(shape) if flags.size == dense.size else flags)
 
 
-def _applied(matrix: NDArray[Any], array: NDArray[Any], axis: int) -> NDArray[Any]:
+def applied(matrix: NDArray[Any], array: NDArray[Any], axis: int) -> NDArray[Any]:
+    """`mode_dot` of a matrix, unchecked."""
     (before, after), size = _around(array.shape, axis), array.shape[axis]
+    long_row = _LONG_ROW if matrix.size <= _SMALL_MATRIX else _WIDE_PRODUCT
     product: NDArray[Any]
     if after == 1:
         product = (matrix @ array.reshape(before, size).T).T
-    elif before == 1 or after >= _LONG_ROW or array.size < _LARGE:
+    elif before == 1 or after >= long_row or array.size < _LARGE:
         product = matrix @ array.reshape(before, size, after)
-    elif _suits_kernels(array) and np.result_type(array, matrix) == np.float64:
-        return multilinear(array, [matrix if at == axis else None for at in range(array.ndim)])
     else:
-        product = (matrix @ unfold(array, axis)).reshape(-1, before, after).swapaxes(0, 1)
+        blocks = np.ascontiguousarray(array).reshape(before, size, after)
+        product = np.empty((len(matrix), before * after), np.result_type(matrix, array))
+        height = max(_BLOCK // size, _WIDE_PRODUCT) // after
+        for top in range(0, before, height):
+            columns = product[:, top * after : (top + height) * after]
+            np.matmul(matrix, _interleaved_rows(blocks[top : top + height]), out=columns)
+        product = product.reshape(len(matrix), before, after).swapaxes(0, 1)
     shape = (*array.shape[:axis], len(matrix), *array.shape[axis + 1 :])
     result: NDArray[Any] = product.reshape(shape)
     return result
+
+
+def contracted(array: NDArray[Any], factors: list[NDArray[Any]], axis: int) -> NDArray[Any]:
+    """`unfolding_dot_khatri_rao` without weights, unchecked."""
+    others = [*factors[:axis], *factors[axis + 1 :]]
+    if _suits_kernels(array) and np.result_type(array, *others) == np.float64:
+        return mttkrp(array, factors, axis)
+    return np.asarray(unfold(array, axis) @ _khatri_rao(others).conj())
+
+
+def _interleaved_rows(blocks: NDArray[Any]) -> NDArray[Any]:
+    """A copy of a C-ordered array of three axes, unfolded along the second."""
+    before, size, after = blocks.shape
+    if blocks.dtype.hasobject:
+        return blocks.swapaxes(0, 1).reshape(size, before * after)
+    # NumPy copies each run faster as one opaque item than as a loop over its entries.
+    runs = blocks.reshape(before, size * after).view(f"V{after * blocks.itemsize}")
+    rows = np.empty((size, before), runs.dtype)
+    # Short runs share cache lines, which should be read only once.
+    height = before if after >= _LONG_ROW else max(_BLOCK // (size * after), 64)
+    for top in range(0, before, height):
+        rows[:, top : top + height] = runs[top : top + height].T
+    return rows.view(blocks.dtype)
 
 
 def _khatri_rao(matrices: Sequence[NDArray[Any]]) -> NDArray[Any]:
@@ -134,12 +166,14 @@ def _khatri_rao(matrices: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return reduce(lambda a, b: (a[:, None] * b).reshape(len(a) * len(b), b.shape[1]), matrices)
 
 
-def _as_terms(cp_tensor: Any, ignored: int = -1) -> tuple[NDArray[Any] | None, list[NDArray[Any]]]:
+def as_terms(
+    cp_tensor: Any, name: str, ignored: int = -1
+) -> tuple[NDArray[Any] | None, list[NDArray[Any]]]:
     try:
         weights, given = cp_tensor
         given = list(given)
     except (TypeError, ValueError):
-        raise InputError("cp_tensor is not a pair; give (weights, factors)") from None
+        raise InputError(f"{name} is not a pair; give (weights, factors)") from None
     factors = [_as_array(factor, "a factor") for factor in given]
     factors = [factor[:, None] if factor.ndim == 1 else factor for factor in factors]
     ranks = {factor.shape[1:] for at, factor in enumerate(factors) if at != ignored}
@@ -148,7 +182,7 @@ def _as_terms(cp_tensor: Any, ignored: int = -1) -> tuple[NDArray[Any] | None, l
         ranks.add(weights.shape)
     if not factors or len(ranks) != 1 or len(min(ranks)) != 1:
         raise InputError(
-            f"cp_tensor has factors of shapes {[factor.shape for factor in factors]}; give "
+            f"{name} has factors of shapes {[factor.shape for factor in factors]}; give "
             "matrices with the same number of columns, and a weight for each column"
         )
     return weights, factors

@@ -1,21 +1,34 @@
 """``kstat`` and ``moment``, with the signatures and results of ``scipy.stats``."""
 
+import functools
 import math
 import warnings
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike, NDArray
 
-from segre._core.arrays import Floats, as_floats, as_integers, as_real
+from segre._core.arrays import Floats, as_integers, as_real
 from segre._core.errors import InputError
 from segre.compat._slice_moments import slice_moments
 
 __all__ = ["kstat", "moment"]
 
 _Axis: TypeAlias = int | Sequence[int] | None
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _with_old_keyword(function: _Function) -> _Function:
+    """SciPy still takes ``moment=`` for ``order=``, and leaves it out of the signature."""
+
+    @functools.wraps(function)
+    def renaming(*arguments: Any, **options: Any) -> Any:
+        old = {"order": options.pop("moment")} if "moment" in options else {}
+        return function(*arguments, **options, **old)
+
+    return cast(_Function, renaming)
 
 
 def kstat(
@@ -53,13 +66,14 @@ def kstat(
     return slices.result(np.where(size < order, np.nan, value))
 
 
+@_with_old_keyword
 def moment(
     a: ArrayLike,
     order: ArrayLike = 1,
     axis: _Axis = 0,
     nan_policy: str = "propagate",
     *,
-    center: float | None = None,
+    center: ArrayLike | None = None,
     keepdims: bool = False,
 ) -> Any:
     """The mean of ``(a - center) ** order`` along `axis`. The centre is the mean by default.
@@ -67,11 +81,13 @@ def moment(
     Parameters
     ----------
     a
-        Real numbers. Masked entries are left out.
+        Real or complex numbers. Masked entries are left out.
     order
-        A whole number, or several for a result with a leading axis.
+        A whole number, or several for a result with a leading axis. ``moment=`` is its old name.
     axis
         One, several, or ``None`` for all. With `keepdims` they remain, at length 1.
+    center
+        One number, or if `axis` is the last, an array with length 1 there.
     nan_policy
         ``"propagate"``, ``"omit"`` or ``"raise"``.
 
@@ -84,13 +100,19 @@ def moment(
     orders = as_integers(order, "order", low=0, high=2**31, remedy=remedy)
     if orders.ndim > 1 or not orders.size:
         raise InputError(f"order has shape {orders.shape}; give a scalar or a non-empty 1D array")
-    centre = None if center is None else as_floats(center, "center")
-    if centre is not None and centre.size != 1:
-        raise InputError("center as an array is not supported; subtract it, and give center=0")
     slices = _Slices(a, "a", axis, nan_policy, keepdims)
+    centres = None if center is None else slices.centres(center)
     wanted = [int(item) for item in orders.flat]
-    values = slices.moments(wanted, None if centre is None else centre.item())
+    values = slices.moments(wanted, centres)
     return slices.result(values if orders.ndim else values[0])
+
+
+def _as_numbers(values: Any, name: str) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        return as_real(values, name)
+    return array if array.dtype.kind == "c" else as_real(array, name)
 
 
 class _Slices:
@@ -100,7 +122,7 @@ class _Slices:
         if nan_policy not in ("propagate", "omit", "raise"):
             raise InputError(f"nan_policy is {nan_policy!r}; give 'propagate', 'omit' or 'raise'")
         absent: Any = np.ma.getmask(x) if isinstance(x, np.ma.MaskedArray) else False
-        array = np.atleast_1d(as_real(x.data if isinstance(x, np.ma.MaskedArray) else x, name))
+        array = np.atleast_1d(_as_numbers(x.data if isinstance(x, np.ma.MaskedArray) else x, name))
         if nan_policy != "propagate":
             is_nan = np.isnan(array)
             if nan_policy == "raise" and (is_nan & np.logical_not(absent)).any():
@@ -116,17 +138,31 @@ class _Slices:
             return values.reshape(array.shape).transpose([*others, *sorted(axes)]).reshape(shape)
 
         self._shape = [1 if at in axes else array.shape[at] for at in every] if keepdims else kept
-        self._dtype = array.dtype if array.dtype.kind == "f" else np.dtype(np.float64)
-        self._rows = as_rows(array)
+        self._dtype = np.dtype(array.dtype.char if array.dtype.kind in "fc" else np.float64)
+        self._rows, self._kept, self._is_last = as_rows(array), kept, axes == (array.ndim - 1,)
         self._absent = as_rows(np.asarray(absent)) if np.any(absent) else None
         self.sizes: Floats = np.full(shape[0], float(shape[1]))
         if self._absent is not None:
             self.sizes -= np.count_nonzero(self._absent, axis=1)
         if not self.sizes.all():
             message = f"a slice of {name} has no samples, so its result is NaN"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            # The caller of `moment`, whose samples are `a`, is beyond its wrapper.
+            warnings.warn(message, RuntimeWarning, stacklevel=4 if name == "a" else 3)
 
-    def moments(self, orders: list[int], centre: float | None) -> Floats:
+    def centres(self, center: ArrayLike) -> NDArray[Any]:
+        """One for all slices, or one for each."""
+        given = _as_numbers(center, "center")
+        if given.dtype.kind == "c" and self._dtype.kind != "c":
+            raise InputError(f"center has dtype {given.dtype}; give real numbers for real samples")
+        if given.size == 1:
+            return given.reshape(())
+        # SciPy moves the axis to the end before it broadcasts, which misplaces any other array.
+        if not self._is_last or given.shape != (*self._kept, 1):
+            remedy = "give one number, or subtract the array and give center=0"
+            raise InputError(f"center has shape {given.shape}; {remedy}")
+        return given.ravel()
+
+    def moments(self, orders: list[int], centre: ArrayLike | None) -> Floats:
         """A row for each order, and a column for each slice."""
         known = {0: 1.0} if centre is not None else {0: 1.0, 1: 0.0}
         needed = sorted(set(orders) - set(known))

@@ -7,7 +7,8 @@ from segre.compat._tensorly_algebra import (
     unfold,
     unfolding_dot_khatri_rao,
 )
-from segre.compat._tensorly_fits import non_negative_parafac, parafac, tucker
+from segre.compat._tensorly_cp import non_negative_parafac, parafac
+from segre.compat._tensorly_tucker import tucker
 
 __all__ = [
     "cp_to_tensor",
