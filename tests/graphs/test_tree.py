@@ -176,7 +176,7 @@ def test_an_outgroup_is_accepted_exactly_when_no_split_conflicts_with_it(tree, d
     [
         ("lemur cata", "'lemur cata' is not a leaf.*did you mean 'Lemur_catta'"),
         ("sap", "did you mean 'Homo_sapiens'"),
-        (["Pan", "zzz"], "'zzz' is not a leaf.*such as 'Lemur_catta'"),
+        (["Pan", "zzz"], "'zzz' is not a leaf.*one of 'Lemur_catta'"),
         (3, "3 is not a leaf"),
         ([], "no leaf"),
         (["Lemur_catta", "Homo_sapiens", "Pan"], "every leaf"),

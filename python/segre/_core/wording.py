@@ -18,7 +18,7 @@ def suggestion(unknown: object, known: Sequence[Hashable]) -> str:
     """The remedy for a name that is not among those `known`."""
     folded = {str(name).casefold(): name for name in known[:_MOST_SEARCHED]}
     wanted = str(unknown).casefold()
-    close = [wanted] if wanted in folded else difflib.get_close_matches(wanted, folded, cutoff=0.7)
+    close = [wanted] if wanted in folded else difflib.get_close_matches(wanted, folded)
     close = close or [name for name in folded if len(wanted) > 2 and wanted in name][:3]
     if close:
         return f"did you mean {' or '.join(repr(folded[name]) for name in close)}?"

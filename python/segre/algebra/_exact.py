@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import RandomState, as_integer, draw_seed
 from segre._core.arrays import Floats, Indices, as_integers, first_entry
 from segre._core.errors import InputError
+from segre._core.fitting import chi_squared_tail
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
 from segre._native import algebra as native
@@ -87,8 +88,6 @@ def exact_test(
     >>> round(exact_test([[3, 1], [1, 3]], independence([2, 2]), moves=swap, rng=0).pvalue, 1)
     0.5
     """
-    from scipy.special import chdtrc  # Slow to import.
-
     if not isinstance(model, Variety) or model._coordinates.kind != "table":
         raise InputError(f"model is {model!r}; give the Variety of a table, as hierarchical does")
     if statistic not in ("pearson", "deviance"):
@@ -113,7 +112,7 @@ def exact_test(
         statistic=max(observed, 0.0),
         pvalue=(1 + sum(extremes)) / (1 + total),
         standard_error=max(spread, 1 / total),
-        asymptotic_pvalue=float(chdtrc(freedom, max(observed, 0))) if freedom else 1.0,
+        asymptotic_pvalue=chi_squared_tail(max(observed, 0), freedom),
         degrees_of_freedom=freedom,
         expected=expected.reshape(model.shape),
         n_resamples=total,

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -12,6 +11,7 @@ from segre._core.arguments import as_integer
 from segre._core.arrays import Floats
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory
+from segre._core.warn import warn
 from segre.boltzmann._inputs import Booleans, Words, draw_uniform, pack
 
 _PILOT_CHAINS, _FEWEST_RESAMPLED, _QUENCH_STEPS = 64, 256, 10
@@ -95,7 +95,7 @@ def anneal(
     path = _path(machine, steps, rng)
     count = starts if isinstance(starts, int) else len(starts)
     forward = _forward(machine, count, path, rng)[0]
-    _warn_if_unreliable(forward, machine, rng, stacklevel=5)
+    _warn_if_unreliable(forward, machine, rng)
     if isinstance(starts, int):
         return _summarise(forward.log_weights + offset, steps, is_reverse=False)
     logs = machine.n_units * math.log(2) - machine.carry(path[::-1].copy(), starts, rng)
@@ -104,7 +104,7 @@ def anneal(
     ends = [*reverse.interval, *(end + offset for end in forward.interval)]
     if forward.estimate + offset - reverse.estimate > 1 + 4 * forward.standard_error:
         message = "the reverse estimate is below a forward one, so samples are unlike the model's"
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
+        warn(message, RuntimeWarning)
     return replace(reverse, interval=(min(ends), max(ends)))
 
 
@@ -112,7 +112,7 @@ def cool(machine: Annealer, count: int, n_steps: int, rng: "np.random.Generator"
     """Observed states at the end of the path, resampled so that each mode has its true share."""
     n_chains = max(count, _FEWEST_RESAMPLED)
     found, states = _forward(machine, n_chains, _path(machine, n_steps, rng), rng)
-    _warn_if_unreliable(found, machine, rng, stacklevel=4)
+    _warn_if_unreliable(found, machine, rng)
     passed = np.cumsum(np.exp(found.log_weights - found.log_weights.max()))
     # Evenly spaced draws repeat no chain more than its weight requires.
     draws = (rng.permutation(count) + rng.random()) / max(count, 1) * passed[-1]
@@ -131,9 +131,7 @@ def _log_weights(machine: Annealer, states: Words, rng: "np.random.Generator") -
     return machine.carry(np.array([0.0, 1.0]), states.copy(), rng)
 
 
-def _warn_if_unreliable(
-    found: Estimate, machine: Annealer, rng: "np.random.Generator", stacklevel: int
-) -> None:
+def _warn_if_unreliable(found: Estimate, machine: Annealer, rng: "np.random.Generator") -> None:
     """Z is at least the weight of any states. Quenches, from all off to all on, find heavy ones."""
     states = pack(
         rng.random((_PILOT_CHAINS, machine.n_units)) < np.linspace(0, 1, _PILOT_CHAINS)[:, None]
@@ -149,9 +147,7 @@ def _warn_if_unreliable(
         )
     else:
         return
-    warnings.warn(
-        f"{fault}; give more chains or a larger n_steps", RuntimeWarning, stacklevel=stacklevel
-    )
+    warn(f"{fault}; give more chains or a larger n_steps", RuntimeWarning)
 
 
 def _path(machine: Annealer, n_steps: int, rng: "np.random.Generator") -> Floats:

@@ -1,14 +1,13 @@
 """The result of fitting a machine, and the climb that the deterministic fits share."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from segre._core.arguments import as_integer, as_number
 from segre._core.arrays import Floats
+from segre._core.fitting import aic, as_stopping, bic, warn_unconverged
 from segre._core.runtime import progress, report
 from segre.boltzmann._inputs import Booleans, pack, unpack
 from segre.boltzmann._machine import QUICK_TERMS, Machine
@@ -29,13 +28,18 @@ class BoltzmannFit(Generic[_Model]):
     iterations, converged
         The steps of the optimiser and whether the gradient vanished; for ``"pcd"``, which has no
         such test, the epochs and ``None``.
+    n_samples, n_parameters
+        As `bic` counts them. An RBM's dimension may be lower than its number of parameters.
     """
+
+    __module__ = "segre.boltzmann"
 
     model: _Model
     iterations: int
     converged: bool | None
     method: str
     n_samples: int
+    n_parameters: int
     _log_weight: float = field(repr=False)
 
     @property
@@ -49,12 +53,29 @@ class BoltzmannFit(Generic[_Model]):
             return None
         return self._log_weight - self.n_samples * self.model._known_log_partition(None)
 
+    @property
+    def bic(self) -> float | None:
+        """−2 log-likelihood + parameters × log(samples), where there is a `log_likelihood`."""
+        total = self.log_likelihood
+        return None if total is None else bic(total, self.n_parameters, self.n_samples)
+
+    @property
+    def aic(self) -> float | None:
+        """−2 log-likelihood + 2 × parameters, where there is a `log_likelihood`."""
+        total = self.log_likelihood
+        return None if total is None else aic(total, self.n_parameters)
+
 
 def result(
-    model: _Model, on: Booleans, iterations: int, converged: bool | None, method: str
+    model: _Model,
+    on: Booleans,
+    n_parameters: int,
+    iterations: int,
+    converged: bool | None,
+    method: str,
 ) -> BoltzmannFit[_Model]:
     log_weight = float(model._log_weights(on).sum())
-    return BoltzmannFit(model, iterations, converged, method, len(on), log_weight)
+    return BoltzmannFit(model, iterations, converged, method, len(on), n_parameters, log_weight)
 
 
 def distinct_rows(on: Booleans) -> tuple[Booleans, Floats]:
@@ -73,8 +94,7 @@ def ascend(
     """Maximise ``objective − ½ Σ penalties · point²`` by L-BFGS."""
     from scipy.optimize import minimize
 
-    tolerance = as_number(tolerance, "tolerance")
-    max_iterations = as_integer(max_iterations, "max_iterations", low=1, high=10**7)
+    tolerance, max_iterations = as_stopping(tolerance, max_iterations)
     if not start.size:
         return start, 0, True
     done = 0
@@ -92,7 +112,7 @@ def ascend(
 
     options: dict[str, float] = {
         "maxiter": max_iterations,
-        "maxfun": 20 * max_iterations,
+        "maxfun": min(20 * max_iterations, 2**31 - 1),
         "maxcor": 30,
     }
     options |= {"gtol": tolerance, "ftol": 0}
@@ -102,10 +122,5 @@ def ascend(
     steepest = float(np.abs(found.jac).max())
     converged = steepest <= tolerance or (done < max_iterations and steepest < 1e-6)
     if not converged:
-        warnings.warn(
-            f"the fit did not converge in {done} iterations (gradient {steepest:.1g}); raise "
-            "max_iterations, or give a penalty if the weights grow without end",
-            RuntimeWarning,
-            stacklevel=3,
-        )
+        warn_unconverged("the fit", done, "give a penalty if the weights grow without end")
     return np.asarray(found.x, np.float64), done, converged

@@ -1,6 +1,5 @@
 """Fitting an Ising model, by its likelihood or its pseudo-likelihood."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import Names, column_label, column_names
 from segre._core.runtime import require_memory
+from segre._core.warn import warn
 from segre.boltzmann._ascent import (
     MAX_FIT_TERMS,
     BoltzmannFit,
@@ -78,7 +78,7 @@ def fit_ising(
     objective = problem.likelihood if method == "exact" else problem.pseudolikelihood
     penalties = np.where(np.arange(size) >= n_spins, penalty / len(on), 0)
     point, iterations, converged = ascend(objective, start, penalties, tolerance, max_iterations)
-    return result(problem.model(point, names), on, iterations, converged, method)
+    return result(problem.model(point, names), on, size, iterations, converged, method)
 
 
 def _pairs(graph: Any, names: Names, n_spins: int) -> Indices:
@@ -164,4 +164,4 @@ class _Problem:
             remedy = "give a penalty"
         else:
             return
-        warnings.warn(f"{fault} has no finite estimate; {remedy}", RuntimeWarning, stacklevel=3)
+        warn(f"{fault} has no finite estimate; {remedy}", RuntimeWarning)

@@ -83,7 +83,7 @@ def fit_rbm(
     )
     penalties = np.where(np.arange(len(first)) < weights.size, penalty / len(on), 0)
     point, iterations, converged = ascend(objective, first, penalties, tolerance, max_iterations)
-    return result(machine(point), on, iterations, converged, "exact")
+    return result(machine(point), on, point.size, iterations, converged, "exact")
 
 
 def fit_rbm_pcd(
@@ -133,7 +133,9 @@ def fit_rbm_pcd(
         report("training", epoch, n_epochs)
         if callback is not None:
             callback(epoch, RBM(*_parts(mean, shape), names=model.names))
-    return result(RBM(*_parts(mean, shape), names=model.names), on, n_epochs, None, "pcd")
+    return result(
+        RBM(*_parts(mean, shape), names=model.names), on, mean.size, n_epochs, None, "pcd"
+    )
 
 
 def _start(

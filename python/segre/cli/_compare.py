@@ -7,13 +7,13 @@ import numpy as np
 
 from segre import InputError
 from segre._core.arrays import Floats
+from segre._core.wording import listing
 from segre.cli import _options as options
 from segre.cli._job import job, say
 from segre.cli._output import as_cell, counted, output, refuse_overwriting, write_table
 from segre.graphs import Tree, consensus, robinson_foulds, robinson_foulds_matrix, with_support
 from segre.graphs._comparison import shared_leaves
 from segre.phylo import read_tree, read_trees
-from segre.phylo._taxa import listing
 
 _HEADER = ("tree_a", "tree_b", "rf", "normalized_rf")
 _Named = list[tuple[str, Tree]]

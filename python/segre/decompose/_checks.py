@@ -1,6 +1,5 @@
 """Checks of the arguments that decompositions share."""
 
-import warnings
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -40,14 +39,5 @@ def as_rtol(value: Any) -> float:
     return max(share, ROUNDING)
 
 
-def as_iteration_limit(value: Any) -> int:
-    return as_integer(value, "max_iterations", low=1, high=2**31)
-
-
 def as_start_count(value: Any) -> int | None:
     return None if value is None else as_integer(value, "n_starts", low=1, high=10**5)
-
-
-def warn_unconverged(what: str, limit: int) -> None:
-    message = f"{what} did not converge in {limit} iterations; raise max_iterations"
-    warnings.warn(message, RuntimeWarning, stacklevel=3)

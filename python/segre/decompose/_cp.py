@@ -1,22 +1,21 @@
 """The canonical polyadic decomposition, by least squares."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_number
+from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats, as_integers, first_entry
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping, warn_unconverged
 from segre._core.runtime import require_memory
+from segre._core.warn import warn
 from segre.decompose._checks import (
-    as_iteration_limit,
     as_start_count,
     as_tensor,
-    warn_unconverged,
 )
 from segre.decompose._divergence import diverging_terms, settled, warn_of_divergence
 from segre.decompose._linear import leading_vectors, rescaled
@@ -102,7 +101,7 @@ def cp(
     array([3., 2.])
     """
     rank = as_integer(rank, "rank", low=1)
-    tolerance, limit = as_number(tolerance, "tolerance"), as_iteration_limit(max_iterations)
+    tolerance, limit = as_stopping(tolerance, max_iterations)
     if (n_starts := as_start_count(n_starts)) and start is not None:
         raise InputError("start and n_starts are both given; leave out one of them")
     generator = as_generator(rng)
@@ -197,6 +196,6 @@ def _without_unseen(factors: Factors, mask: Floats | None) -> Factors:
             positions = np.flatnonzero(~seen)
             shown = ", ".join(map(str, positions[:5])) + ", ..." * (len(positions) > 5)
             message = f"t is wholly masked at {shown} on axis {axis}; its factor is 0 there"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warn(message, RuntimeWarning)
         kept.append(factor * seen[:, None])
     return kept

@@ -1,11 +1,11 @@
 """Noticing that a tensor has no best approximation of the rank asked for."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from segre._core.warn import warn
 from segre.decompose._search import Fit, Problem, congruences, weights_of
 
 # Terms cancel if most of their weight lies along eigenvectors of their cosines below this.
@@ -63,10 +63,9 @@ def settled(problem: Problem, solve: Callable[[Problem], Fit]) -> tuple[Fit, lis
 
 
 def warn_of_divergence(terms: list[int], rank: int, remedy: str) -> None:
-    warnings.warn(
+    warn(
         f"terms {terms} are diverging: they grow without bound while the fit barely changes, so t "
         f"seems to have no best approximation of rank {rank} and they should not be interpreted; "
         f"{remedy}",
         RuntimeWarning,
-        stacklevel=3,
     )

@@ -15,7 +15,7 @@ from segre.tensor import flatten, multilinear
 _MAX_ENTRIES, _MAX_STEPS = 1500, 300_000
 
 
-def as_nonnegative(t: ArrayLike) -> Floats:
+def as_nonnegative_tensor(t: ArrayLike) -> Floats:
     tensor = as_tensor(t)
     if tensor.min() < 0:
         raise InputError(f"{first_entry(tensor, tensor < 0, 't')}; give a nonnegative tensor")
@@ -42,7 +42,7 @@ def has_nonnegative_rank_at_most_two(t: ArrayLike, *, rtol: float = 1e-9) -> boo
     >>> has_nonnegative_rank_at_most_two([[[9, 6], [6, 6]], [[6, 6], [6, 9]]])
     True
     """
-    tensor, rtol = rescaled(as_nonnegative(t))[0], as_rtol(rtol)
+    tensor, rtol = rescaled(as_nonnegative_tensor(t))[0], as_rtol(rtol)
     ranks = [matrix_rank(flatten(tensor, axis), rtol) for axis in range(tensor.ndim)]
     if max(ranks) > 2:
         return False
@@ -104,7 +104,7 @@ def fooling_set(t: ArrayLike) -> Indices:
     >>> len(fooling_set(np.eye(4) + np.roll(np.eye(4), 1, axis=1)))
     4
     """
-    positive = as_nonnegative(t) > 0
+    positive = as_nonnegative_tensor(t) > 0
     return _fooling_set(positive, positive)
 
 

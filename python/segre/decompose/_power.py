@@ -3,13 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_number
+from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
+from segre._core.fitting import as_stopping, warn_unconverged
 from segre._core.runtime import report
 from segre.decompose._checks import (
-    as_iteration_limit,
     as_symmetric,
-    warn_unconverged,
 )
 from segre.decompose._linear import rescaled, unit_columns
 from segre.decompose._results import SymmetricDecomposition, compose
@@ -60,7 +59,7 @@ def power_method(
     dim = len(tensor)
     rank = dim if rank is None else as_integer(rank, "rank", low=1, high=dim)
     n_starts = as_integer(n_starts, "n_starts", low=1, high=10**4)
-    tolerance, limit = as_number(tolerance, "tolerance"), as_iteration_limit(max_iterations)
+    tolerance, limit = as_stopping(tolerance, max_iterations)
     generator = as_generator(rng)
     if tensor.ndim == 2:
         return eigendecomposition(tensor, rank)

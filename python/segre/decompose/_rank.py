@@ -14,7 +14,7 @@ from segre.decompose._checks import ROUNDING, as_rtol, as_tensor
 from segre.decompose._divergence import diverging_terms
 from segre.decompose._linear import matrix_rank, rescaled
 from segre.decompose._nonnegative_rank import (
-    as_nonnegative,
+    as_nonnegative_tensor,
     fooling_bound,
     has_nonnegative_rank_at_most_two,
 )
@@ -86,7 +86,7 @@ def rank_bounds(
     """
     rtol, plan = as_rtol(rtol), Plan(None, 1e-10, 1000, as_generator(rng))
     highest = None if max_rank is None else as_integer(max_rank, "max_rank", low=0)
-    tensor, scale = rescaled(as_nonnegative(t) if nonnegative else as_tensor(t))
+    tensor, scale = rescaled(as_nonnegative_tensor(t) if nonnegative else as_tensor(t))
     ranks = flattening_ranks(tensor, rtol=rtol)
     lower = max(ranks.values()), "flattening"
     sizes = [ranks[(axis,)] for axis in range(tensor.ndim)] if tensor.ndim > 2 else [lower[0]] * 2

@@ -5,15 +5,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_number
+from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping, warn_unconverged
 from segre._core.runtime import require_memory
 from segre.decompose._checks import (
-    as_iteration_limit,
     as_start_count,
     as_symmetric,
-    warn_unconverged,
 )
 from segre.decompose._divergence import settled, warn_of_divergence
 from segre.decompose._jennrich import algebraic_factors, distinct_in_span
@@ -63,10 +62,8 @@ def symmetric_cp(
     rank = as_integer(rank, "rank", low=1)
     if rank > (most := dim if order == 2 else packed_size(dim, order)):
         raise InputError(f"rank is {rank}, but any tensor of this shape is a sum of {most} terms")
-    limit = as_iteration_limit(max_iterations)
-    plan = Plan(
-        as_start_count(n_starts), as_number(tolerance, "tolerance"), limit, as_generator(rng)
-    )
+    tolerance, limit = as_stopping(tolerance, max_iterations)
+    plan = Plan(as_start_count(n_starts), tolerance, limit, as_generator(rng))
     if order == 2:
         return eigendecomposition(tensor, rank)
     if not tensor.any():

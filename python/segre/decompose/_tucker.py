@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_integer, as_list, as_number
+from segre._core.arguments import as_integer, as_list
 from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping, warn_unconverged
 from segre._core.runtime import report, require_memory
-from segre.decompose._checks import as_iteration_limit, as_rtol, as_tensor, warn_unconverged
+from segre.decompose._checks import as_rtol, as_tensor
 from segre.decompose._linear import leading_vectors, rescaled
 from segre.decompose._results import Pair, leading_signs, relative_error
 from segre.tensor import flatten, multilinear
@@ -134,7 +135,7 @@ def tucker(
     """
     tensor, scale = _prepared(t)
     counts = _as_ranks(ranks, tensor.shape)
-    tolerance, limit = as_number(tolerance, "tolerance"), as_iteration_limit(max_iterations)
+    tolerance, limit = as_stopping(tolerance, max_iterations)
     if start is None:
         factors, core = [], tensor
         for axis, count in enumerate(counts):

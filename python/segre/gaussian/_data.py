@@ -14,20 +14,14 @@ from segre._core.arrays import Floats, as_floats, as_real
 from segre._core.errors import InputError
 from segre._core.labels import Names, column_names, row_names
 from segre._core.runtime import require_memory
+from segre._core.wording import listing, suggestion
 from segre.gaussian._matrices import (
     as_covariance,
     block,
     collinear,
     standardised,
 )
-from segre.graphs._names import (
-    as_nodes,
-    is_hashable,
-    listing,
-    one_or_several,
-    spellings,
-    suggestion,
-)
+from segre.graphs._names import as_nodes, is_hashable, one_or_several, spellings
 from segre.moments._estimates import estimate_cumulants
 from segre.moments._samples import Samples
 from segre.tensor import SymmetricTensor

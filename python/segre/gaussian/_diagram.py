@@ -10,9 +10,10 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from segre._core.arrays import Floats, Indices
+from segre._core.fitting import Stopping
 from segre.gaussian._matrices import block, inverse, pivoted_root, rescaled, spreads, standardised
 from segre.gaussian._parameters import Entry
-from segre.gaussian._scoring import Descent, Point, Stopping, Tangents, likelihood_at, minimise
+from segre.gaussian._scoring import Descent, Point, Tangents, likelihood_at, minimise
 
 Mask = NDArray[np.bool]
 

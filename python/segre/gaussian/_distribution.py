@@ -16,6 +16,7 @@ from segre._core.errors import InputError
 from segre._core.labels import row_names
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory
+from segre._core.wording import listing
 from segre.gaussian._data import Data, Table, Variables, as_vector, matrix_names, own_names
 from segre.gaussian._matrices import (
     as_covariance,
@@ -27,7 +28,6 @@ from segre.gaussian._matrices import (
     symmetric,
 )
 from segre.graphs._graph import Node, Nodes
-from segre.graphs._names import listing
 from segre.tensor import SymmetricTensor
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping
 from segre.gaussian._data import Summary
 from segre.gaussian._diagram import Diagram
 from segre.gaussian._matrices import block, collinear, inverse
 from segre.gaussian._recovery import solve_coefficients
-from segre.gaussian._scoring import Descent, Stopping, best_of, good_value
+from segre.gaussian._scoring import Descent, best_of, good_value
 from segre.graphs import MixedGraph
 from segre.graphs._half_treks import solve
 from segre.graphs._notation import BIDIRECTED, DIRECTED

@@ -13,14 +13,15 @@ from scipy import linalg
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats, as_floats, first_entry, frozen
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping
 from segre._core.labels import data_frame, row_names
+from segre._core.wording import listing
 from segre.gaussian._data import Data, as_vector, own_names, summarise
 from segre.gaussian._distribution import ImpliesGaussian, centred_rows
 from segre.gaussian._leading import LeadingEigenvectors
 from segre.gaussian._matrices import collinear, inverse, pivoted_root, rescaled
 from segre.gaussian._results import GaussianFit, measures
-from segre.gaussian._scoring import Descent, Point, Stopping, best_of, minimise
-from segre.graphs._names import listing
+from segre.gaussian._scoring import Descent, Point, best_of, minimise
 
 # The least share of a variable's variance that is its own. Here it is a Heywood case.
 _FLOOR = 1e-6
@@ -152,7 +153,7 @@ def fit_factor_analysis(
         The likelihood can have several maxima. By default 5, or 1 for more than 100 variables.
         The starts are the same in every call.
     """
-    stopping = Stopping.checked(tolerance, max_iterations)
+    stopping = as_stopping(tolerance, max_iterations)
     data = summarise(x, n_samples)
     count, k = len(data.names), as_integer(n_factors, "n_factors", low=1)
     usual = _STARTS_WITH_FEW if count <= _FEW_VARIABLES else 1
@@ -183,7 +184,9 @@ def fit_factor_analysis(
         standard * data.scale[:, None], noise * data.scale**2, mean=data.mean, names=data.names
     )
     heywood = tuple(data.names[at] for at in noiseless)
-    return GaussianFit(model, **measures(data, best, count * (k + 1) - math.comb(k, 2), heywood))
+    return GaussianFit(
+        model=model, **measures(data, best, count * (k + 1) - math.comb(k, 2), heywood)
+    )
 
 
 def fit_probabilistic_pca(
@@ -218,7 +221,7 @@ def fit_probabilistic_pca(
     logs = np.log(values).sum() + (count - k) * math.log(noise) - 2 * np.log(data.scale).sum()
     descent = Descent(np.empty(0), float(logs) + count, 0, True)
     model = FactorModel(loadings, noise, mean=data.mean, names=data.names)
-    return GaussianFit(model, **measures(data, descent, count * k + 1 - math.comb(k, 2)))
+    return GaussianFit(model=model, **measures(data, descent, count * k + 1 - math.comb(k, 2)))
 
 
 def _signed(loadings: Floats) -> Floats:

@@ -3,10 +3,10 @@
 from typing import overload
 
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping
 from segre.gaussian._data import Data, summarise
 from segre.gaussian._distribution import Gaussian
 from segre.gaussian._results import GaussianFit
-from segre.gaussian._scoring import Stopping
 from segre.gaussian._structural_fit import StructuralFit, fit_structural_model
 from segre.gaussian._undirected import fit_undirected
 from segre.graphs import EssentialGraph, MixedGraph, UndirectedGraph
@@ -57,7 +57,7 @@ def fit_graph(
     max_iterations
         Stop here regardless, with a `RuntimeWarning`.
     """
-    stopping = Stopping.checked(tolerance, max_iterations)
+    stopping = as_stopping(tolerance, max_iterations)
     if isinstance(graph, UndirectedGraph):
         return fit_undirected(summarise(x, n_samples, graph.nodes), graph, stopping)
     if isinstance(graph, EssentialGraph):

@@ -7,11 +7,12 @@ import numpy as np
 
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping
 from segre.gaussian._data import Summary
 from segre.gaussian._diagram import Diagram
 from segre.gaussian._matrices import VANISHING, block, collinear, standardised
 from segre.gaussian._parameters import Entry
-from segre.gaussian._scoring import Descent, Stopping, best_of, good_value
+from segre.gaussian._scoring import Descent, best_of, good_value
 from segre.gaussian._structural import in_units
 from segre.graphs import MixedGraph
 from segre.graphs._walks import components

@@ -14,7 +14,7 @@ from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError
 from segre._core.labels import column_names, data_frame
 from segre._core.results import FrozenArrays
-from segre.gaussian._results import warn
+from segre._core.warn import warn
 from segre.graphs import IndependenceTest
 
 # Staiger and Stock's rule: below this F, the bias can pass a tenth of least squares'.
@@ -172,7 +172,8 @@ def two_stage_least_squares(
         warn(
             f"weak instruments: the first-stage F of {_labels(endogenous, 'endogenous', k)[at]} is "
             f"{fit.first_stage_f[at]:.3g}, below {_WEAK}; the effects are biased towards least "
-            "squares, and their standard errors mislead"
+            "squares, and their standard errors mislead",
+            RuntimeWarning,
         )
     return fit
 

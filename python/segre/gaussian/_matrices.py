@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError
-from segre.graphs._names import listing
+from segre._core.wording import listing
 
 # A variable with no more than this share of its variance left is a function of the others.
 EXPLAINED = 1e-12

@@ -5,11 +5,11 @@ from numpy.typing import ArrayLike
 
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.wording import listing
 from segre.gaussian._data import Table
 from segre.gaussian._matrices import spreads, standardised
 from segre.graphs import MixedGraph
 from segre.graphs._half_treks import half_trek_reach, solve
-from segre.graphs._names import listing
 
 _SINGULAR = 1e-12
 

@@ -1,25 +1,21 @@
 """What every Gaussian fit reports."""
 
-import inspect
 import math
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
-from scipy import special
 
-from segre._core.results import InformationCriteria
+from segre._core.fitting import DevianceFit, Model_co, warn_unconverged
+from segre._core.warn import warn
+from segre._core.wording import listing
 from segre.gaussian._data import Summary
 from segre.gaussian._scoring import Descent
-from segre.graphs._names import listing
-
-Model_co = TypeVar("Model_co", covariant=True)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class GaussianFit(InformationCriteria, Generic[Model_co]):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GaussianFit(DevianceFit[Model_co]):
     """A maximum likelihood estimate.
 
     Attributes
@@ -41,26 +37,10 @@ class GaussianFit(InformationCriteria, Generic[Model_co]):
 
     __module__ = "segre.gaussian"
 
-    model: Model_co
-    log_likelihood: float
-    deviance: float
-    degrees_of_freedom: int
-    null_deviance: float
     n_samples: int
-    n_parameters: int
-    iterations: int
-    converged: bool
+    null_deviance: float
     heywood: tuple[Hashable, ...]
     _n_observed: int
-
-    @property
-    def pvalue(self) -> float:
-        """Of the deviance, by chi-square: small if the model is wrong. NaN if there is no test."""
-        return (
-            float(special.chdtrc(self.degrees_of_freedom, self.deviance))
-            if self._is_tested
-            else math.nan
-        )
 
     @property
     def rmsea(self) -> float:
@@ -77,19 +57,9 @@ class GaussianFit(InformationCriteria, Generic[Model_co]):
     def _excess(self) -> float:
         return max(self.deviance - self.degrees_of_freedom, 0) if self.degrees_of_freedom else 0
 
-    @property
-    def _is_tested(self) -> bool:
-        return self.degrees_of_freedom > 0 and math.isfinite(self.deviance)
-
-    def __repr__(self) -> str:
-        parts = [
-            f"log-likelihood {self.log_likelihood:.3f}",
-            f"deviance {self.deviance:.3f} on {self.degrees_of_freedom} degrees of freedom",
-        ]
-        parts += [f"p = {self.pvalue:.3g}"] * self._is_tested
-        parts += ["not converged"] * (not self.converged)
-        parts += [f"Heywood case at {listing(self.heywood)}"] * bool(self.heywood)
-        return f"<{type(self).__name__}: {', '.join(parts)}>"
+    def _summary(self) -> list[str]:
+        heywood = [f"Heywood case at {listing(self.heywood)}"] * bool(self.heywood)
+        return super()._summary() + heywood
 
 
 def measures(
@@ -100,14 +70,13 @@ def measures(
     saturated = -math.inf if data.is_singular else float(np.linalg.slogdet(data.correlation)[1]) + p
     constant = p * math.log(math.tau) + 2 * float(np.log(data.scale).sum())
     if not descent.converged:
-        warn(
-            f"the fit did not converge in {descent.iterations} iterations; raise max_iterations, "
-            "or simplify the model, whose likelihood may have no maximum"
-        )
+        alternative = "simplify the model, whose likelihood may have no maximum"
+        warn_unconverged("the fit", descent.iterations, alternative)
     if heywood:
         warn(
             f"Heywood case: the error of {listing(heywood)} is estimated to have no variance, or "
-            "a correlation beyond 1; the model may be wrong, or the samples too few"
+            "a correlation beyond 1; the model may be wrong, or the samples too few",
+            RuntimeWarning,
         )
     return {
         "log_likelihood": -n / 2 * (descent.value + constant),
@@ -121,11 +90,3 @@ def measures(
         "heywood": heywood,
         "_n_observed": p,
     }
-
-
-def warn(message: str) -> None:
-    """A `RuntimeWarning` at the caller's line, through however many fits call each other."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("segre.gaussian."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, RuntimeWarning, stacklevel=level)

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.linalg import lapack
 
-from segre._core.arguments import as_integer, as_number
 from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping
 from segre._core.runtime import report, require_memory
 from segre.gaussian._matrices import inverse, spreads
 
@@ -29,17 +29,6 @@ _SAME_MAXIMUM = 1e-6
 # The deviance for each sample.
 _POOR_FIT = 0.3
 _ROWS_AT_ONCE = 64
-
-
-class Stopping(NamedTuple):
-    tolerance: float
-    max_iterations: int
-
-    @classmethod
-    def checked(cls, tolerance: float, max_iterations: int) -> "Stopping":
-        return cls(
-            as_number(tolerance, "tolerance"), as_integer(max_iterations, "max_iterations", low=1)
-        )
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import as_real, first_entry, frozen
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
+from segre._core.wording import suggestion
 from segre.graphs import DAG
-from segre.graphs._names import suggestion
 
 _NOISE, _RNG, _COUNT = _SUPPLIED = "noise", "rng", "n_samples"
 

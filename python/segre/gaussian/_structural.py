@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from segre._core.arrays import Floats, as_floats, frozen
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
+from segre._core.wording import listing
 from segre.discrete._nodes import Nodes as TreeNodes
 from segre.gaussian._data import Variables, as_vector, matrix_names, own_names
 from segre.gaussian._distribution import Gaussian, ImpliesGaussian
@@ -20,7 +21,7 @@ from segre.gaussian._matrices import as_covariance, as_square, block, rescaled, 
 from segre.gaussian._parameters import as_mapping, edges_of, read_values
 from segre.graphs import DAG, MixedGraph, Tree, Trek
 from segre.graphs._graph import Node, Nodes
-from segre.graphs._names import as_nodes, listing, unspelt, usual_order
+from segre.graphs._names import as_nodes, unspelt, usual_order
 from segre.graphs._notation import BIDIRECTED, DIRECTED
 
 _NEARLY_ONE = 1e-12

@@ -10,7 +10,10 @@ import numpy as np
 from scipy import special
 
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping
 from segre._core.labels import data_frame
+from segre._core.warn import warn
+from segre._core.wording import listing
 from segre.gaussian._data import Data, Table, Variables, summarise
 from segre.gaussian._diagram import Diagram
 from segre.gaussian._districts import Districts
@@ -24,17 +27,16 @@ from segre.gaussian._hidden import (
 )
 from segre.gaussian._matrices import block, is_semidefinite, spreads
 from segre.gaussian._parameters import Entry, Parameters, read_values
-from segre.gaussian._results import GaussianFit, measures, warn
-from segre.gaussian._scoring import Stopping
+from segre.gaussian._results import GaussianFit, measures
 from segre.gaussian._structural import StructuralModel, blank_matrices, in_units
 from segre.graphs import MixedGraph
 from segre.graphs._graph import Nodes
-from segre.graphs._names import listing, one_or_several, usual_order
+from segre.graphs._names import one_or_several, usual_order
 from segre.graphs._notation import BIDIRECTED, DIRECTED
 from segre.graphs._walks import components
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class StructuralFit(GaussianFit[StructuralModel]):
     """A `GaussianFit` of linear equations, with a table of its parameters.
 
@@ -110,7 +112,7 @@ def fit_structural_model(
     fixed
         Values to hold, named as in `StructuralModel.from_edges`.
     """
-    stopping = Stopping.checked(tolerance, max_iterations)
+    stopping = as_stopping(tolerance, max_iterations)
     graph = MixedGraph(graph) if isinstance(graph, str) else graph
     if not isinstance(graph, MixedGraph):
         raise InputError(f"graph has type {type(graph).__name__}; give a DAG or a MixedGraph")
@@ -141,7 +143,10 @@ def fit_structural_model(
     dimension, is_loose = (len(free), ()) if is_identified else diagram.identification()
     loose = tuple(free[at].text(variables) for at in np.flatnonzero(is_loose))
     if loose:
-        warn(f"the model is not identified: other values of {listing(loose)} fit equally well")
+        warn(
+            f"the model is not identified: other values of {listing(loose)} fit equally well",
+            RuntimeWarning,
+        )
 
     coefficients, errors = in_units(fitted.coefficients, fitted.errors, scale)
     final = given.at(replace(given, coefficients=coefficients, errors=errors).parameters)
@@ -149,7 +154,7 @@ def fit_structural_model(
     model = StructuralModel._centred_at(data.mean, final.coefficients, final.errors, graph, names)
     fields = measures(data, descent, dimension, graph._named(_heywood(final, graph)))
     return StructuralFit(
-        model, **fields, fixed=Parameters(held, variables), unidentified=loose, _free=free
+        model=model, **fields, fixed=Parameters(held, variables), unidentified=loose, _free=free
     )
 
 
@@ -187,7 +192,8 @@ def fit_confirmatory_factors(
     if twofold := [f for f in below if f in indicators and f in columns.names]:
         warn(
             f"{listing(twofold)} is a column of x and a factor, and counts as the factor where it "
-            "is an indicator; rename the factor, or drop the column"
+            "is an indicator; rename the factor, or drop the column",
+            RuntimeWarning,
         )
     variables = Variables(graph.nodes, "the model")
     held = read_values({} if fixed is None else fixed, "fixed", variables)

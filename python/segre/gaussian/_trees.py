@@ -7,9 +7,10 @@ import numpy as np
 
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping
 from segre._core.runtime import require_memory, runtime
 from segre._native import gaussian as native
-from segre.discrete._nodes import Nodes, as_tree
+from segre.discrete._nodes import Nodes
 from segre.gaussian._data import Data, Summary, summarise
 from segre.gaussian._hidden import stand_ins
 from segre.gaussian._matrices import rescaled
@@ -17,7 +18,6 @@ from segre.gaussian._results import GaussianFit, measures
 from segre.gaussian._scoring import (
     Descent,
     Point,
-    Stopping,
     Tangents,
     best_of,
     good_value,
@@ -29,13 +29,14 @@ from segre.graphs import DAG, Tree
 from segre.graphs._names import usual_order
 from segre.graphs._notation import DIRECTED
 from segre.graphs._preorder import children
+from segre.graphs._tree import as_tree
 
 _STARTS, _FEW_LEAVES, _STARTS_WITH_FEW = 12, 30, 3
 # An edge without correlation is infinitely long; this stands for it.
 _LEAST_CORRELATION = 1e-300
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class TreeFit(GaussianFit[StructuralModel]):
     """A `GaussianFit` of a latent tree. `tree` has the fitted length of each edge.
 
@@ -69,7 +70,7 @@ def fit_latent_tree(
         The topology. By default it is learnt for all columns, by balanced minimum evolution on
         the lengths that the correlations give.
     """
-    stopping = Stopping.checked(tolerance, max_iterations)
+    stopping = as_stopping(tolerance, max_iterations)
     data = _leaf_data(x, tree, n_samples)
     data.require_distinct()
     if tree is None:
@@ -87,7 +88,7 @@ def fit_latent_tree(
     correlations[0] = 0
     model = shape.model(correlations, 1 - correlations**2, spreads * data.scale)
     fields = measures(data, best, len(bound), shape.leaves_of_length_zero(lengths, problem.free))
-    return TreeFit(model, **fields, tree=shape.with_lengths(lengths))
+    return TreeFit(model=model, **fields, tree=shape.with_lengths(lengths))
 
 
 def fit_brownian_motion(
@@ -104,7 +105,7 @@ def fit_brownian_motion(
     of its own, and all are in one unit. The arguments are as for `fit_latent_tree`; a tree is
     learnt, with its root, from the variances of the columns and of their differences.
     """
-    stopping = Stopping.checked(tolerance, max_iterations)
+    stopping = as_stopping(tolerance, max_iterations)
     data = _leaf_data(x, tree, n_samples)
     data.require_distinct()
     unit = float(np.exp(np.log(data.scale).mean()))
@@ -129,7 +130,7 @@ def fit_brownian_motion(
     lengths[free] = best.parameters * unit**2
     model = shape.model(np.ones(len(lengths)), lengths, np.ones(len(sample)))
     fields = measures(data, best, len(free), shape.leaves_of_length_zero(lengths, free))
-    return TreeFit(model, **fields, tree=shape.with_lengths(lengths))
+    return TreeFit(model=model, **fields, tree=shape.with_lengths(lengths))
 
 
 def _best(descents: Iterator[Descent | None], sample: Floats) -> Descent:

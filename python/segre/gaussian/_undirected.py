@@ -6,13 +6,14 @@ import numpy as np
 
 from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping
 from segre._core.runtime import runtime
 from segre._native import gaussian as native
 from segre.gaussian._data import Summary
 from segre.gaussian._distribution import Gaussian
 from segre.gaussian._matrices import VANISHING, block, inverse, pivoted_root, rescaled, symmetric
 from segre.gaussian._results import GaussianFit, measures
-from segre.gaussian._scoring import Descent, Point, Stopping, Tangents, minimise
+from segre.gaussian._scoring import Descent, Point, Tangents, minimise
 from segre.graphs import UndirectedGraph
 from segre.graphs._flow import as_arcs
 from segre.graphs._notation import UNDIRECTED
@@ -46,7 +47,7 @@ def fit_undirected(
         precision=rescaled(precision, 1 / data.scale),
     )
     descent = Descent(np.empty(0), value, iterations, converged)
-    return GaussianFit(model, **measures(data, descent, len(graph) + len(edges)))
+    return GaussianFit(model=model, **measures(data, descent, len(graph) + len(edges)))
 
 
 def _decomposable(data: Summary, earlier: dict[int, set[int]]) -> Floats:

@@ -10,7 +10,7 @@ from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
 from segre._native import phylo as native
-from segre.graphs._tree import Tree
+from segre.graphs._tree import Tree, as_tree
 
 _Numbers = NDArray[np.int32]
 _ROWS_AT_A_TIME = 256
@@ -85,7 +85,7 @@ def _labelled(tree: Tree, splits: "_Splits", trees: Iterable[Tree], prune: bool)
     # The last entry takes the edges whose split is not in `tree`.
     counts, n_trees = np.zeros(len(splits.table) + 1), 0
     for n_trees, other in enumerate(_iterable(trees), 1):
-        nodes = splits.nodes(_as_tree(other), n_trees, prune, "the tree to label")
+        nodes = splits.nodes(as_tree(other), n_trees, prune, "the tree to label")
         counts[splits.table.number(runtime(), nodes, False)] += 1
     if not n_trees:
         raise InputError("trees is empty; give at least one")
@@ -182,14 +182,7 @@ def _iterable(trees: Iterable[Tree]) -> Iterable[Tree]:
     return trees
 
 
-def _as_tree(tree: object) -> Tree:
-    if not isinstance(tree, Tree):
-        remedy = "use Tree.from_newick for text, and read_trees for a file"
-        raise InputError(f"a tree has type {type(tree).__name__}; {remedy}")
-    return tree
-
-
 def as_trees(trees: Iterable[Tree]) -> list[Tree]:
-    if not (listed := list(map(_as_tree, _iterable(trees)))):
+    if not (listed := list(map(as_tree, _iterable(trees)))):
         raise InputError("trees is empty; give at least one")
     return listed

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
+from segre._core.wording import suggestion
 from segre.graphs import _separation
 from segre.graphs._independence import Independence
 from segre.graphs._names import (
@@ -17,7 +18,6 @@ from segre.graphs._names import (
     is_hashable,
     one_or_several,
     spellings,
-    suggestion,
     unspelt,
     usual_order,
 )

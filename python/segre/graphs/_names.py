@@ -1,6 +1,5 @@
 """Checking and finding the names of nodes, which are any hashable values."""
 
-import difflib
 import re
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Sequence
@@ -75,14 +74,3 @@ def unspelt(nodes: Sequence[Hashable]) -> list[Hashable]:
 def one_or_several(nodes: object, known: Container[Hashable]) -> list[Any]:
     """A tuple that is itself a node counts as one."""
     return [nodes] if is_hashable(nodes) and nodes in known else as_list(nodes)
-
-
-def listing(nodes: Sequence[Hashable]) -> str:
-    return ", ".join(map(repr, nodes[:8])) + ", ..." * (len(nodes) > 8)
-
-
-def suggestion(unknown: object, nodes: Sequence[Hashable]) -> str:
-    folded = {str(node).casefold(): node for node in nodes}
-    if close := difflib.get_close_matches(str(unknown).casefold(), folded):
-        return f"did you mean {folded[close[0]]!r}?"
-    return f"give one of {listing(nodes)}" if nodes else "there are none"

@@ -1,6 +1,5 @@
 """Trees with named leaves."""
 
-import difflib
 import math
 from collections import Counter
 from collections.abc import Iterable, KeysView
@@ -17,6 +16,7 @@ from segre._core.arrays import Floats, Indices, as_floats, as_integers, first_en
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory, runtime
+from segre._core.wording import suggestion
 from segre._native import formats
 from segre.graphs._newick import write_newick
 from segre.graphs._preorder import preorder, subtree_sums
@@ -229,7 +229,7 @@ class Tree(FrozenArrays):
         known = set(self.leaves)
         for name in names:
             if not isinstance(name, str) or name not in known:
-                remedy = _suggestion(str(name), self.leaves)
+                remedy = suggestion(str(name), self.leaves)
                 raise InputError(f"the outgroup {name!r} is not a leaf of the tree; {remedy}")
         chosen = known.intersection(names)
         if not 0 < len(chosen) < len(known):
@@ -265,6 +265,13 @@ class Tree(FrozenArrays):
         text = self.to_newick(digits=3)
         shown = text if len(text) <= 200 else text[:197] + "..."
         return f"<Tree of {len(self.leaves)} {'leaves' if self.leaves[1:] else 'leaf'}: {shown}>"
+
+
+def as_tree(tree: object, name: str = "tree") -> Tree:
+    if not isinstance(tree, Tree):
+        remedy = "give a Tree, such as Tree.from_newick(text) or read_tree(path)"
+        raise InputError(f"{name} has type {type(tree).__name__}; {remedy}")
+    return tree
 
 
 def _as_names(names: Iterable[str | None]) -> list[str | None]:
@@ -307,12 +314,3 @@ def _edge_values(values: ArrayLike | None, name: str, n_nodes: int) -> Floats:
 def _greater(a: float, b: float) -> float:
     """The greater, where any number beats NaN."""
     return b if math.isnan(a) or b > a else a
-
-
-def _suggestion(name: str, leaves: tuple[str, ...]) -> str:
-    folded = {leaf.casefold(): leaf for leaf in leaves}
-    close = difflib.get_close_matches(name.casefold(), folded)
-    close = close or [leaf for leaf in folded if name.casefold() in leaf][:3]
-    if close:
-        return f"did you mean {' or '.join(repr(folded[leaf]) for leaf in close)}?"
-    return f"give one such as {leaves[0]!r}"

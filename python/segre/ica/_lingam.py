@@ -1,7 +1,6 @@
 """Linear acyclic models with non-Gaussian noise: the causal order, and then the effects."""
 
 import math
-import warnings
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from segre._core.arrays import Floats, Indices
 from segre._core.labels import Names, data_frame
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
+from segre._core.warn import warn
 from segre._native import moments as native
 from segre.ica._diagonalize import MAX_ITERATIONS, TOLERANCE, orthogonal, require_slices, slices
 from segre.ica._pruning import choose_parents, regress
@@ -113,7 +113,7 @@ def ica_order(standard: Floats) -> list[int]:
     rotation, _, converged = orthogonal(np.hstack(parts), dim, TOLERANCE, MAX_ITERATIONS)
     if not converged:
         message = "the separation did not converge; compare with direct_lingam"
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
+        warn(message, RuntimeWarning)
     sizes = np.abs(rotation @ white.unmixing)
     _, sources = linear_sum_assignment(-np.log(np.maximum(sizes.T, np.finfo(float).tiny)))
     strengths = sizes[sources] / np.diag(sizes[sources])[:, None]
@@ -147,10 +147,9 @@ def _near_gaussian(noises: Floats) -> tuple[int, ...]:
 def _reported(model: CausalModel) -> CausalModel:
     if not model.identifiable:
         columns = [model.names[column] if model.names else column for column in model.near_gaussian]
-        warnings.warn(
+        warn(
             f"the noises of columns {columns} are too close to Gaussian, so the causal order may "
             "be arbitrary; see bootstrap_lingam",
             RuntimeWarning,
-            stacklevel=3,
         )
     return model

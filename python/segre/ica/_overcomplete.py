@@ -1,6 +1,5 @@
 """More sources than channels: a cumulant is a sum of powers of the mixing matrix's columns."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.labels import Names, data_frame
 from segre._core.results import FrozenArrays
+from segre._core.warn import warn
 from segre.decompose import SymmetricDecomposition, symmetric_cp
 from segre.decompose._linear import unit_columns
 from segre.decompose._results import leading_signs
@@ -104,7 +104,7 @@ def overcomplete_ica(
     uncertainties = _uncertainties(white.sources, found)
     if weak := np.flatnonzero(uncertainties > _UNRELIABLE).tolist():
         message = f"sources {weak} differ between halves of the samples, so they are not located"
-        warnings.warn(f"{message}; try more samples or fewer sources", RuntimeWarning, stacklevel=2)
+        warn(f"{message}; try more samples or fewer sources", RuntimeWarning)
     return OvercompleteMixing(
         mixing=mixing * signs,
         mean=white.mean,

@@ -1,7 +1,6 @@
 """Separating sources by making a cumulant diagonal."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,8 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping, warn_unconverged
+from segre._core.warn import warn
 from segre.ica._diagonalize import (
     MAX_ITERATIONS,
     TOLERANCE,
@@ -101,8 +102,8 @@ def _separate(
     tolerance: float,
     max_iterations: int,
 ) -> Separation:
-    limit = as_integer(max_iterations, "max_iterations", low=1, high=2**31)
-    if not isinstance(tolerance, int | float | np.floating) or not 0 < tolerance < 1:
+    tolerance, limit = as_stopping(tolerance, max_iterations)
+    if not 0 < tolerance < 1:
         raise InputError(f"tolerance is {tolerance!r}; give a number between 0 and 1")
     count = as_source_count(n_sources, samples.dim)
     require_slices(count, order, copies=2 if uncorrelated else 8)
@@ -157,14 +158,12 @@ def _near_gaussian(scores: Floats) -> tuple[int, ...]:
 
 def _reported(result: Separation) -> Separation:
     if not result.identifiable:
-        warnings.warn(
+        warn(
             f"sources {list(result.near_gaussian)} are too close to Gaussian at order "
             f"{result.order} to be separated from each other; try more samples, fewer sources, "
             f"or order {7 - result.order}",
             RuntimeWarning,
-            stacklevel=3,
         )
     if not result.converged:
-        message = f"the separation did not converge in {result.iterations} iterations"
-        warnings.warn(f"{message}; raise max_iterations", RuntimeWarning, stacklevel=3)
+        warn_unconverged("the separation", result.iterations)
     return result

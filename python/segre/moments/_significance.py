@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import RandomState, as_generator, as_integer, as_list
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import chi_squared_tail
 from segre._core.labels import column_label, variable_index
 from segre._core.rounds import repeat
 from segre.moments._estimates import estimate_cumulants
@@ -122,10 +123,8 @@ def gaussianity_test(
     values = samples.loaded()
     observed = statistic(standardize(values, samples.names)[0])
     if method == "asymptotic":
-        from scipy.special import chdtrc
-
-        pvalue = chdtrc(sum(packed_size(samples.dim, r) for r in orders), observed)
-        return Significance("Gaussianity", observed, float(pvalue), 0)
+        pvalue = chi_squared_tail(observed, sum(packed_size(samples.dim, r) for r in orders))
+        return Significance("Gaussianity", observed, pvalue, 0)
     null = repeat("simulating", n_resamples, lambda: statistic(generator.normal(size=values.shape)))
     return _ranked("Gaussianity", np.array([observed, *null]))
 

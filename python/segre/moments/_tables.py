@@ -1,7 +1,6 @@
 """Three coordinate systems for a distribution on a finite grid."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any, Literal, TypeAlias, get_args
@@ -13,6 +12,7 @@ from segre._core.arguments import as_list
 from segre._core.arrays import Floats, allocate, as_floats
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
+from segre._core.warn import warn
 from segre._native import moments as native
 from segre.tensor import multilinear
 
@@ -128,7 +128,7 @@ def _probabilities(moments: Floats, points: list[Floats]) -> Floats:
     error = np.finfo(float).eps * multilinear(abs(moments), map(np.abs, inverses)).max()
     if error > _LOST_DIGITS:
         message = f"the probabilities may be off by {error:.0e}: so many states lose digits"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warn(message, RuntimeWarning)
     return multilinear(moments, inverses)
 
 

@@ -1,7 +1,6 @@
 """Noticing data whose constant sites were left out."""
 
-import warnings
-
+from segre._core.warn import warn
 from segre.phylo._alignment import Alignment
 from segre.phylo._counting import Data
 from segre.phylo._patterns import PatternCounts
@@ -12,10 +11,9 @@ _ENOUGH_SITES = 100
 def warn_of_variable_sites_alone(data: Data, counts: PatternCounts) -> None:
     is_vcf = isinstance(data, Alignment) and data.file_format == "vcf"
     if _lacks_constant_sites(counts, is_vcf):
-        warnings.warn(
+        warn(
             "the data seem to hold variable sites alone, which makes this method's branch lengths "
-            "too long and can bias its tree; include the constant sites, or use 'svdquartets'",
-            stacklevel=3,
+            "too long and can bias its tree; include the constant sites, or use 'svdquartets'"
         )
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segre._core.arguments import RandomState, draw_seed
+from segre._core.arrays import as_nonnegative
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._native import phylo as native
 from segre.graphs import Tree
 from segre.phylo._outgroups import rooted
-from segre.phylo._patterns import as_weights
 from segre.phylo._quartets import as_quartets
 from segre.phylo._taxa import Taxa, as_names
 from segre.phylo._wiring import star
@@ -83,7 +83,7 @@ def assemble_quartets(
     taxa = as_names(listed, len(listed))
     if len(taxa) < 4:
         raise InputError(f"names holds {len(taxa)} taxa; quartets need at least four")
-    rows, votes = as_quartets(quartets, taxa).astype(np.uint32), as_weights(weights, "weights")
+    rows, votes = as_quartets(quartets, taxa).astype(np.uint32), as_nonnegative(weights, "weights")
     if votes.shape != (len(rows), 3):
         raise InputError(
             f"weights has shape {votes.shape}; give three for each of {len(rows)} rows"

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Callable, Iterable
 from typing import IO, Any, TypeAlias
 from unicodedata import normalize
@@ -11,12 +10,14 @@ import numpy as np
 
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
+from segre._core.warn import warn
+from segre._core.wording import listing
 from segre._native import formats
 from segre.graphs import Tree
 from segre.phylo._alignment import Alignment
 from segre.phylo._folders import alignment_files, locus_names
 from segre.phylo._loci import join_alignments
-from segre.phylo._taxa import first_spellings, listing
+from segre.phylo._taxa import first_spellings
 
 File: TypeAlias = str | os.PathLike[str] | IO[Any]
 _Opened: TypeAlias = str | tuple[str, Callable[[], bytes]]
@@ -157,4 +158,4 @@ def _name(file: _Opened) -> str:
 
 def _warn(messages: list[str]) -> None:
     for message in messages:
-        warnings.warn(message, stacklevel=3)
+        warn(message)

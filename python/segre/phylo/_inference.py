@@ -1,7 +1,6 @@
 """From sequences to a tree."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
 from typing import Literal
@@ -10,6 +9,8 @@ from segre._core.arguments import RandomState, as_integer, draw_seed
 from segre._core.checkpoint import Checkpoint
 from segre._core.errors import InputError
 from segre._core.shards import Shards, Workers
+from segre._core.warn import warn
+from segre._core.wording import listing
 from segre.graphs import Tree
 from segre.phylo._ascertainment import warn_of_variable_sites_alone
 from segre.phylo._bootstrap import bootstrapped, require_room
@@ -28,7 +29,6 @@ from segre.phylo._searches import (
 )
 from segre.phylo._species import SpeciesMap, group_samples
 from segre.phylo._splits import split_rank, warn_of_gaps
-from segre.phylo._taxa import listing
 from segre.phylo._wiring import check_leaves
 
 TREE_METHODS = ("markov", "paralinear", *QUARTET_METHODS, "eriksson")
@@ -114,7 +114,7 @@ def infer_tree(
         search, leaves = QuartetSearch(choice, tips, _allowance(quartets)), tips.names
     elif chosen == "eriksson":
         group_samples(leaves, None)
-        warn_of_gaps(counts, "leave out the gappy taxa, or use a quartet method", stacklevel=3)
+        warn_of_gaps(counts, "leave out the gappy taxa, or use a quartet method")
         search = ErikssonSearch(split_rank(mixture_rank(rank, n_classes, counts.n_states), counts))
     elif chosen == "paralinear":
         search = ParalinearSearch()
@@ -140,9 +140,7 @@ def infer_tree(
         venue = Venue(Shards(sample, executor), kept)
         result = search.run(counts, rooting, seed, venue)
         if result.fit and not result.fit.converged:
-            warnings.warn(
-                "the search stopped at its last round; start again from its tree", stacklevel=2
-            )
+            warn("the search stopped at its last round; start again from its tree")
         if not n_replicates:
             return result
         return bootstrapped(result, search, n_replicates, seed, sample, venue)

@@ -17,7 +17,7 @@ from segre.discrete._parameters import Parameters
 from segre.graphs import Tree
 from segre.graphs._preorder import preorder
 from segre.phylo._rows import Rows
-from segre.phylo._wiring import NO_EDGE, annotated, as_joins, as_tree, named_nodes
+from segre.phylo._wiring import NO_EDGE, annotated, as_joins, named_nodes, tree_of
 
 if TYPE_CHECKING:
     from segre._native.phylo import Searched
@@ -144,7 +144,7 @@ def markov_tree(
         tree = annotated(given, joins, lengths, support)
         fit = _as_fit(found, rows, joins.is_filler)
     else:
-        tree = as_tree(np.array(found["ends"]), rows, lengths, support)
+        tree = tree_of(np.array(found["ends"]), rows, lengths, support)
         fit = _as_fit(found, rows, [False] * len(lengths))
     return tree, fit
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
+from segre._core.wording import listing
 from segre.phylo._alignment import Alignment
-from segre.phylo._taxa import first_spellings, listing
+from segre.phylo._taxa import first_spellings
 
 _MISSING = -1
 

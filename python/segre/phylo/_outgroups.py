@@ -1,11 +1,11 @@
 """Rooting an inferred tree."""
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 
 from segre._core.arguments import as_list
 from segre._core.errors import InputError
+from segre._core.warn import warn
 from segre.graphs import Tree
 from segre.phylo._species import SpeciesMap
 from segre.phylo._taxa import TaxonIndex
@@ -52,5 +52,5 @@ def _rooted_if_need_be_on_one(tree: Tree, outgroup: list[str]) -> Tree:
         return tree.rooted(outgroup)
     except InputError:
         message = f"the outgroup is not one side of the tree, so it is rooted on {outgroup[0]!r}"
-        warnings.warn(message, stacklevel=5)
+        warn(message)
         return tree.rooted(outgroup[0])

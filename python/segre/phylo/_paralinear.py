@@ -1,17 +1,16 @@
 """Paralinear distances, and the balanced minimum evolution tree on them."""
 
-import warnings
-
 import numpy as np
 
 from segre._core.arrays import Floats, allocate
 from segre._core.runtime import runtime
+from segre._core.warn import warn
 from segre._native import phylo as native
 from segre.graphs import Tree
 from segre.phylo._counting import Data, count_patterns
 from segre.phylo._rows import Rows, as_sites
 from segre.phylo._taxa import Taxa
-from segre.phylo._wiring import as_tree
+from segre.phylo._wiring import tree_of
 
 _ROUNDING = 1e-9
 
@@ -42,7 +41,7 @@ def distances(data: Data, taxa: Taxa | None = None, *, n_states: int | None = No
     matrix = allocate((counts.n_taxa,) * 2, what, "give fewer taxa; infer_tree needs no matrix")
     if n_unknown := native.paralinear_distances(runtime(), counts._native(), matrix.reshape(-1)):
         message = f"{n_unknown} of the pairs share too few sites, and are estimated through others"
-        warnings.warn(message, stacklevel=2)
+        warn(message)
     return matrix
 
 
@@ -50,5 +49,5 @@ def paralinear_tree(rows: Rows) -> tuple[Tree, int]:
     """The tree, and how many of its edges have no length."""
     ends, found = native.paralinear_tree(runtime(), rows.counts._native())
     lengths = np.where(np.array(found) > _ROUNDING, found, 0)
-    tree = as_tree(np.array(ends), rows, lengths, np.full(len(lengths), np.nan))
+    tree = tree_of(np.array(ends), rows, lengths, np.full(len(lengths), np.nan))
     return tree, int(np.sum(lengths[rows.counts.n_taxa :] == 0))

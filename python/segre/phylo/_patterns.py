@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from segre._core.arrays import Floats, allocate, as_floats, code_type, first_entry
+from segre._core.arrays import Floats, allocate, as_nonnegative, code_type
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory, runtime
@@ -99,7 +99,7 @@ class PatternCounts(FrozenArrays):
     @classmethod
     def from_tensor(cls, p: ArrayLike, *, names: Iterable[str] | None = None) -> Self:
         """The patterns of an exact distribution, which has one axis for each taxon."""
-        tensor = as_weights(p, "p")
+        tensor = as_nonnegative(p, "p")
         if len(set(tensor.shape)) != 1:
             raise InputError(f"p has shape {tensor.shape}; give every taxon's axis the same size")
         cells = np.flatnonzero(tensor)
@@ -114,7 +114,7 @@ class PatternCounts(FrozenArrays):
 
     def with_counts(self, counts: ArrayLike) -> Self:
         """The same patterns under other weights, as for a bootstrap replicate or a window."""
-        weights = as_weights(counts, "counts").copy()
+        weights = as_nonnegative(counts, "counts").copy()
         if weights.shape != self.counts.shape:
             remedy = f"give one weight for each of the {len(self.counts)} patterns"
             raise InputError(f"counts has shape {weights.shape}; {remedy}")
@@ -214,13 +214,6 @@ def spell(rows: Iterable[Codes], alphabet: str) -> list[str]:
     letters = native.alphabet_tables(alphabet)[2]
     by_byte = bytes(np.roll(np.frombuffer(letters.ljust(256), np.uint8), _GAP))
     return [row.tobytes().translate(by_byte).decode() for row in rows]
-
-
-def as_weights(values: ArrayLike, name: str) -> Floats:
-    weights = as_floats(values, name, finite=True)
-    if (weights < 0).any():
-        raise InputError(f"{first_entry(weights, weights < 0, name)}; give no negative weight")
-    return weights
 
 
 def _sorted_labels(states: Codes) -> tuple[Codes, NDArray[np.intp]]:

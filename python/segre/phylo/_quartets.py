@@ -14,13 +14,14 @@ from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory
 from segre._core.shards import Shards, Workers
+from segre._core.wording import listing
 from segre._native import phylo as native
 from segre.phylo._counting import Data, count_patterns
 from segre.phylo._patterns import PatternCounts
 from segre.phylo._quartet_blocks import Voters, score, score_in_blocks
 from segre.phylo._resampling import Sample
 from segre.phylo._species import SpeciesMap, group_samples
-from segre.phylo._taxa import Taxa, TaxonIndex, listing
+from segre.phylo._taxa import Taxa, TaxonIndex
 
 QUARTET_METHODS = ("svdquartets", "erik2", "saq", "asaq")
 # The result, the kernel's own copy of it, and two copies of the quartet.

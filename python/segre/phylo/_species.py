@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from segre._core.errors import InputError
-from segre.phylo._taxa import listing
+from segre._core.wording import listing
 
 SpeciesMap = Mapping[str, str]
 

@@ -1,6 +1,5 @@
 """Scores of splits of any size, over a whole alignment or in windows along it."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,6 +11,7 @@ from segre._core.arrays import Floats, Indices, allocate
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
+from segre._core.warn import warn
 from segre._native import phylo as native
 from segre.phylo._counting import Data, count_patterns, patterns_of_sites
 from segre.phylo._patterns import PatternCounts
@@ -84,7 +84,7 @@ def split_scores(
     counts = count_patterns(data, n_states=n_states)
     sides, chosen_rank = _sides(splits, counts), split_rank(rank, counts)
     if not subflattening:
-        warn_of_gaps(counts, _PAIRS_SUFFICE, stacklevel=3)
+        warn_of_gaps(counts, _PAIRS_SUFFICE)
     return split_scorer(counts, subflattening).scores(runtime(), sides, chosen_rank)
 
 
@@ -112,7 +112,7 @@ def window_split_scores(
     step = window if step is None else min(as_integer(step, "step", low=1), n_sites)
     sides, score = _sides(splits, counts), (split_rank(rank, counts), bool(subflattening))
     if not subflattening:
-        warn_of_gaps(counts, _PAIRS_SUFFICE, stacklevel=3)
+        warn_of_gaps(counts, _PAIRS_SUFFICE)
 
     starts = np.arange(0, n_sites - window + 1, step, dtype=np.int64)
     what = f"scoring {len(sides)} splits in {len(starts)} windows"
@@ -156,12 +156,12 @@ def split_rank(rank: int | None, counts: PatternCounts) -> int:
     return counts.n_states if rank is None else as_integer(rank, "rank", low=0, high=2**31 - 1)
 
 
-def warn_of_gaps(counts: PatternCounts, remedy: str, stacklevel: int) -> None:
+def warn_of_gaps(counts: PatternCounts, remedy: str) -> None:
     """A few taxa with long gaps can take nearly every site with them."""
     dropped, total = counts.dropped_sites, counts.n_sites
     if 2 * dropped > total:
         lost = f"flattenings drop {dropped:,.15g} of {total:,.15g} sites"
-        warnings.warn(f"{lost}, where some taxon is missing; {remedy}", stacklevel=stacklevel)
+        warn(f"{lost}, where some taxon is missing; {remedy}")
 
 
 def as_side(taxa: Taxa, index: TaxonIndex, n_taxa: int, argument: str) -> list[int]:

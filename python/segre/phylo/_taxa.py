@@ -1,6 +1,5 @@
 """Naming and selecting taxa."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 from typing import TypeAlias
@@ -8,6 +7,7 @@ from unicodedata import normalize
 
 from segre._core.arguments import as_integer, as_list
 from segre._core.errors import InputError
+from segre._core.wording import suggestion
 
 Taxa: TypeAlias = Iterable[str | int]
 
@@ -54,18 +54,5 @@ class TaxonIndex:
             return as_integer(taxon, f"a taxon in {argument}", low=0, high=len(self._names) - 1)
         if taxon not in self._positions:
             unknown = f"{argument} holds the unknown name {str(taxon)!r}"
-            raise InputError(f"{unknown}; {self._hint(taxon)}")
+            raise InputError(f"{unknown}; {suggestion(taxon, self._names)}")
         return self._positions[taxon]
-
-    def _hint(self, unknown: str) -> str:
-        folded = {name.casefold(): name for name in self._names}
-        if close := difflib.get_close_matches(unknown.casefold(), folded, n=1):
-            return f"did you mean {folded[close[0]]!r}?"
-        return f"use one of {listing(self._names)}"
-
-
-def listing(names: Iterable[str], most: int = 5) -> str:
-    """Names for a one-line message."""
-    listed = list(names)
-    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(map(repr, listed[:most])) + rest

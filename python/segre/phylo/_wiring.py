@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError
+from segre._core.wording import listing
 from segre.graphs import Tree
+from segre.graphs._tree import as_tree
 from segre.phylo._rows import Rows
-from segre.phylo._taxa import listing
 
 NO_EDGE = -1
 
@@ -25,9 +26,7 @@ class Joins:
 
 
 def check_leaves(tree: Tree, names: Sequence[str], role: str) -> None:
-    if not isinstance(tree, Tree):
-        remedy = "give a Tree, from read_tree or Tree.from_newick"
-        raise InputError(f"the {role} tree has type {type(tree).__name__}; {remedy}")
+    as_tree(tree, f"the {role} tree")
     leaves, rows = set(tree.leaves), set(names)
     faults = []
     if extra := [leaf for leaf in tree.leaves if leaf not in rows]:
@@ -90,7 +89,7 @@ def named_nodes(ends: Indices, rows: Rows) -> tuple[Indices, list[str | None], I
     return parents, names, np.append(edges, np.full(len(added), NO_EDGE))
 
 
-def as_tree(ends: Indices, rows: Rows, lengths: Floats, support: Floats) -> Tree:
+def tree_of(ends: Indices, rows: Rows, lengths: Floats, support: Floats) -> Tree:
     """With the copies put back."""
     parents, names, edges = named_nodes(ends, rows)
     is_inner = np.array([name is None for name in names])

@@ -12,6 +12,7 @@ import numpy as np
 from segre._core.errors import InputError
 from segre._core.files import check_writable, whole_file
 from segre._core.runtime import require_memory
+from segre._core.warn import warn
 from segre.plot._canvas import MISSING_GLYPH, require_matplotlib
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def render(figure: "Figure", format: str) -> bytes:
     said = (None if re.match(MISSING_GLYPH, str(w.message)) else w.message for w in caught)
     for message in dict.fromkeys(said):
         if message or format != "svg":
-            warnings.warn(message or remedy, stacklevel=3)
+            warn(message or remedy)
     return picture.getvalue()
 
 

@@ -10,6 +10,7 @@ from segre._core.errors import InputError
 from segre.graphs import Tree
 from segre.graphs._layout import bar_length, depths, inner_label, label
 from segre.graphs._preorder import children
+from segre.graphs._tree import as_tree
 from segre.plot._canvas import ACCENT, INK, MISSING_GLYPH, as_text, figure_of, new_figure
 
 if TYPE_CHECKING:
@@ -43,8 +44,7 @@ def tree(
     ax
         Axes to fill. By default the figure is as large as the names need.
     """
-    if not isinstance(tree, Tree):
-        raise InputError(f"tree has type {type(tree).__name__}; give a Tree, such as result.tree")
+    as_tree(tree)
     if (n_leaves := len(tree.leaves)) > MOST_LEAVES:
         cause = f"the tree has {n_leaves:,} leaves, and a picture holds {MOST_LEAVES:,}"
         raise InputError(f"{cause}; open its Newick in a tree viewer")

@@ -1,12 +1,11 @@
 """How far matrices and tensors are from low rank."""
 
 import math
-import numbers
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, as_number
 from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
@@ -79,8 +78,7 @@ def is_rank_one(t: ArrayLike, *, rtol: float = 1e-9) -> bool:
     (True, False)
     """
     tensor = as_floats(t, "t", finite=True)
-    if isinstance(rtol, bool) or not (isinstance(rtol, numbers.Real) and 0 <= rtol < math.inf):
-        raise InputError(f"rtol is {rtol!r}; give a finite number of at least 0")
+    rtol = as_number(rtol, "rtol")
     peak = max(tensor.max(initial=0), -tensor.min(initial=0))
     if peak == 0:
         return True
