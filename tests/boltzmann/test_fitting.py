@@ -41,7 +41,7 @@ def test_a_fit_cut_short_warns_and_can_go_on():
     with pytest.warns(RuntimeWarning, match="did not converge in 3 iterations"):
         short = fit_rbm(x, 2, max_iterations=3, rng=0)
     assert (short.converged, short.iterations) == (False, 3)
-    assert fit_rbm(x, short.model).log_likelihood > short.log_likelihood
+    assert fit_rbm(x, start=short.model).log_likelihood > short.log_likelihood
 
 
 @pytest.mark.parametrize("shape", [(70, 3), (3, 150)])
@@ -51,7 +51,7 @@ def test_one_update_follows_the_definition(simd_level, shape):
     fixed = rng.random(n) < 0.5
     start = RBM(rng.normal(0, 0.1, shape), np.where(fixed, 60, -60), rng.normal(size=m))
     x = rng.random((45, n)) < 0.5
-    model = fit_rbm_pcd(x, start, batch_size=45, n_epochs=1, learning_rate=0.5, rng=0).model
+    model = fit_rbm_pcd(x, start=start, batch_size=45, n_epochs=1, learning_rate=0.5, rng=0).model
     data, chains = (expit(rows @ start.weights + start.hidden_bias) for rows in (x, fixed))
     assert_allclose(
         model.weights, start.weights + 0.5 * (x.T @ data / 45 - np.outer(fixed, chains)), atol=1e-5
@@ -86,7 +86,19 @@ def test_training_is_as_good_as_scikit_learns(digits):
 
 
 def test_a_large_machine_trains_without_its_likelihood(digits):
-    assert fit_rbm_pcd(digits[:50], 70, n_epochs=1, rng=0).log_likelihood is None
+    fit = fit_rbm_pcd(digits[:50], 70, n_epochs=1, rng=0)
+    assert (fit.log_likelihood, fit.bic, fit.aic) == (None, None, None)
+    assert fit.n_parameters == 64 * 70 + 64 + 70
+
+
+def test_bic_prefers_the_true_graph():
+    couplings = np.diag([1.5] * 3, 1)
+    x = Ising(couplings + couplings.T, [-1] * 4).sample(2000, rng=0)
+    chain, full = fit_ising(x, "0 - 1; 1 - 2; 2 - 3"), fit_ising(x)
+    assert (chain.n_parameters, full.n_parameters) == (7, 10)
+    assert chain.bic == pytest.approx(-2 * chain.log_likelihood + 7 * np.log(2000))
+    assert full.aic == pytest.approx(-2 * full.log_likelihood + 20)
+    assert chain.bic < min(full.bic, fit_ising(x, "0 - 1; 2 - 3").bic)
 
 
 def test_scikit_learn_conversions(digits):

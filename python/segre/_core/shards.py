@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +16,8 @@ from segre._native import __version__
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from segre._core.checkpoint import Checkpoint
 
 Workers: TypeAlias = "Executor | Client | None"
 _Shared = TypeVar("_Shared")
@@ -68,6 +70,28 @@ class Shards(Generic[_Shared]):
                     result = task(self._shared)
                 yield key, result
                 report(stage, done, len(tasks))
+
+    def resume(
+        self,
+        stage: str,
+        tasks: Mapping[str, Callable[[_Shared], _Result]],
+        checkpoint: "Checkpoint | None",
+        *,
+        store: Callable[[_Result], dict[str, Any]],
+        restore: Callable[..., _Result],
+        are_small: bool,
+    ) -> list[_Result]:
+        """The results in the tasks' order. Those not yet in `checkpoint` are run, and kept there."""
+        done = {
+            key: restore(**kept) for key in tasks if checkpoint and (kept := checkpoint.get(key))
+        }
+        left = {key: task for key, task in tasks.items() if key not in done}
+        with closing(self.run(stage, left, are_small=are_small)) as results:
+            for key, result in results:
+                done[key] = result
+                if checkpoint:
+                    checkpoint.put(key, store(result))
+        return [done[key] for key in tasks]
 
 
 @dataclass(frozen=True)

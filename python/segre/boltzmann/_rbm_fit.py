@@ -27,8 +27,9 @@ _HIGHEST_RATE = 1e6
 
 def fit_rbm(
     x: ArrayLike,
-    n_hidden: int | RBM,
+    n_hidden: int | None = None,
     *,
+    start: RBM | None = None,
     penalty: float = 0.0,
     tolerance: float = 1e-4,
     max_iterations: int = 2000,
@@ -42,7 +43,9 @@ def fit_rbm(
     x
         Zeros and ones, as ``(n_samples, n_visible)``.
     n_hidden
-        The number of hidden units, or a machine to go on from.
+        The number of hidden units.
+    start
+        In place of that: a machine to go on from.
     penalty
         The precision of a normal prior on each weight: ``penalty · ‖W‖² / 2`` is taken from the
         log-likelihood. Without one, weights often grow without end on few data.
@@ -55,7 +58,7 @@ def fit_rbm(
     rng
         For the first weights.
     """
-    on, start = _start(x, n_hidden, None, as_generator(rng))
+    on, start = _start(x, n_hidden, start, None, as_generator(rng))
     penalty, shape = as_number(penalty, "penalty"), start.weights.shape
     try:
         start._require_reach(max_terms)
@@ -88,8 +91,9 @@ def fit_rbm(
 
 def fit_rbm_pcd(
     x: ArrayLike,
-    n_hidden: int | RBM,
+    n_hidden: int | None = None,
     *,
+    start: RBM | None = None,
     learning_rate: float = 0.1,
     batch_size: int = 10,
     n_epochs: int = 10,
@@ -103,7 +107,7 @@ def fit_rbm_pcd(
 
     Parameters
     ----------
-    x, n_hidden
+    x, n_hidden, start
         As for `fit_rbm`.
     learning_rate, batch_size
         Each update is `learning_rate` times the mean gradient of `batch_size` rows, against as many
@@ -114,7 +118,7 @@ def fit_rbm_pcd(
         Called as ``callback(epoch, model)`` after each epoch, counted from 1.
     """
     generator = as_generator(rng)
-    on, model = _start(x, n_hidden, 0.01, generator)
+    on, model = _start(x, n_hidden, start, 0.01, generator)
     if (rate := as_number(learning_rate, "learning_rate", positive=True)) > _HIGHEST_RATE:
         raise InputError(f"learning_rate is {learning_rate}; give a small number, such as 0.1")
     size = min(as_integer(batch_size, "batch_size", low=1), len(on))
@@ -139,10 +143,18 @@ def fit_rbm_pcd(
 
 
 def _start(
-    x: ArrayLike, n_hidden: int | RBM, scale: float | None, rng: "np.random.Generator"
+    x: ArrayLike,
+    n_hidden: int | None,
+    start: RBM | None,
+    scale: float | None,
+    rng: "np.random.Generator",
 ) -> tuple[Booleans, RBM]:
-    if isinstance(n_hidden, RBM):
-        return as_samples(n_hidden._aligned(x), "x", n_hidden.n_visible), n_hidden
+    if start is not None:
+        if not isinstance(start, RBM):
+            raise InputError(f"start has type {type(start).__name__}; give an RBM")
+        if n_hidden is not None and as_integer(n_hidden, "n_hidden", low=0) != start.n_hidden:
+            raise InputError(f"start has {start.n_hidden} hidden units; leave out n_hidden")
+        return as_samples(start._aligned(x), "x", start.n_visible), start
     on, count = as_samples(x, "x", None), as_integer(n_hidden, "n_hidden", low=0)
     size = 48 * (on.shape[1] + 1) * count
     require_memory(size, f"fitting {count} hidden units", "give a smaller n_hidden")

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -35,21 +34,16 @@ def require_room(n_replicates: int, n_leaves: int) -> None:
 def bootstrapped(
     result: TreeResult, search: Search, n_replicates: int, seed: int, sample: Sample, venue: Venue
 ) -> TreeResult:
-    keys, checkpoint = [f"replicate/{number}" for number in range(n_replicates)], venue.checkpoint
-    done = {key: _restored(**kept) for key in keys if checkpoint and (kept := checkpoint.get(key))}
-    tasks = {
-        key: partial(_replicate, search.for_replicates(result), seed, number)
-        for number, key in enumerate(keys)
-        if key not in done
-    }
-    are_small = _fit_side_by_side(sample.counts)
-    with closing(venue.shards.run("bootstrap", tasks, are_small=are_small)) as results:
-        for key, (tree, unplaced) in results:
-            done[key] = tree, unplaced
-            if checkpoint:
-                nodes = {"parents": tree.parents.tolist(), "lengths": tree.lengths.tolist()}
-                checkpoint.put(key, nodes | {"names": tree.names, "unplaced": unplaced})
-    replicates = [done[key] for key in keys]
+    again = search.for_replicates(result)
+    tasks = {f"replicate/{n}": partial(_replicate, again, seed, n) for n in range(n_replicates)}
+    replicates = venue.shards.resume(
+        "bootstrap",
+        tasks,
+        venue.checkpoint,
+        store=_stored,
+        restore=_restored,
+        are_small=_fit_side_by_side(sample.counts),
+    )
     trees = tuple(tree for tree, _ in replicates)
     return replace(result, tree=_labelled(result, replicates), replicates=trees)
 
@@ -58,6 +52,12 @@ def _replicate(search: Search, seed: int, number: int, sample: Sample) -> _Repli
     rng = np.random.default_rng([seed, number])
     tree, unplaced = search.replicate(sample.replicate(rng), draw_seed(rng))
     return Tree(tree.parents, tree.names, lengths=tree.lengths), unplaced
+
+
+def _stored(replicate: _Replicate) -> dict[str, Any]:
+    tree, unplaced = replicate
+    nodes = {"parents": tree.parents.tolist(), "lengths": tree.lengths.tolist()}
+    return nodes | {"names": tree.names, "unplaced": unplaced}
 
 
 def _restored(unplaced: list[str], **nodes: Any) -> _Replicate:

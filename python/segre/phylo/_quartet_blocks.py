@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
@@ -72,23 +71,28 @@ class BlockVoting:
     def __call__(
         self, voters: tuple[list[list[int]], int, int], quartets: Quartets
     ) -> tuple[Floats, tuple[int, ...]]:
-        request, checkpoint = next(self._requests), self._checkpoint
-        rows = quartets.reshape(-1, 4)
-        tasks = {
-            f"votes/{request}/{n}": t
-            for n, t in _tasks(self._method, Voters(*voters), rows).items()
-        }
-        done = {key: kept for key in tasks if checkpoint and (kept := checkpoint.get(key))}
-        left = {key: task for key, task in tasks.items() if key not in done}
-        with closing(
-            self._shards.run("scoring blocks of quartets", left, are_small=False)
-        ) as results:
-            for key, (_, weights, _, census) in results:
-                done[key] = {"weights": weights, "census": census}
-                if checkpoint:
-                    checkpoint.put(key, {"weights": weights.tolist(), "census": census})
-        censuses = zip(*(block["census"] for block in done.values()), strict=True)
-        return np.concatenate([done[key]["weights"] for key in tasks]), tuple(map(sum, censuses))
+        request = next(self._requests)
+        blocks = _tasks(self._method, Voters(*voters), quartets.reshape(-1, 4))
+        votes = self._shards.resume(
+            "scoring blocks of quartets",
+            {f"votes/{request}/{n}": partial(_vote, task) for n, task in blocks.items()},
+            self._checkpoint,
+            store=lambda vote: {"weights": vote.weights.tolist(), "census": vote.census},
+            restore=_Votes,
+            are_small=False,
+        )
+        weights, censuses = zip(*votes, strict=True)
+        return np.concatenate(weights), tuple(map(sum, zip(*censuses, strict=True)))
+
+
+class _Votes(NamedTuple):
+    weights: Floats
+    census: tuple[int, ...]
+
+
+def _vote(task: Callable[[Sample], Scored], sample: Sample) -> _Votes:
+    scored = task(sample)
+    return _Votes(scored.weights, scored.census)
 
 
 def _tasks(
