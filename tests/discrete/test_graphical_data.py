@@ -45,3 +45,55 @@ def test_a_cross_tabulation_is_not_taken_for_samples():
     crossed = pytest.importorskip("pandas").crosstab(ROWS[:, 1], ROWS[:, 0])
     with pytest.raises(segre.InputError, match="to_numpy"):
         discrete.independence_test(crossed, 0, 1)
+
+
+def test_states_may_be_listed_by_position():
+    listed, expected = [3, list("xyz"), None], [(0, 1, 2), tuple("xyz"), (0, 1, 2, 3)]
+    table = discrete.count_table(ROWS, states=listed)
+    assert table.shape == (3, 3, 4)
+    tables = {"a": [1, 0, 0], "b": np.eye(3), "c": np.eye(3, 4)}
+    for model in (
+        discrete.fit_bayesian_network(ROWS, "a -> b -> c", states=listed).model,
+        discrete.fit_markov_random_field(ROWS, [[2, 1], [0]], states=iter(listed)).model,
+        discrete.fit_hierarchical(table, [[0], [1, 2]], states=listed).model,
+        discrete.BayesianNetwork("a -> b -> c", tables, states=listed),
+        discrete.MarkovRandomField({(2, 1, 0): table.T}, states=listed),
+    ):
+        assert list(model.states.values()) == expected
+    edges = [("h", 2), ("h", 0), ("h", 1)]
+    fit = discrete.fit_bayesian_network(ROWS, edges, states=listed, hidden={"h": 1})
+    assert [fit.model.states[at] for at in range(3)] == expected
+
+
+@pytest.mark.parametrize(
+    ("states", "message"),
+    [
+        ([2], "length 1"),
+        (2, "type int"),
+        ("ab", "type str"),
+        (["no", "yes"], "give a list of states"),
+    ],
+)
+def test_a_list_of_states_has_an_entry_for_each_variable(states, message):
+    with pytest.raises(segre.InputError, match=message):
+        discrete.fit_bayesian_network(ROWS[:, :2], "a -> b", states=states)
+
+
+def test_a_list_of_states_is_refused_where_it_could_follow_two_orders():
+    with pytest.raises(segre.InputError, match="differ in order"):
+        discrete.fit_bayesian_network({"b": [0], "a": [1]}, "a -> b", states=[2, 3])
+
+
+def test_each_row_has_its_own_log_likelihood():
+    rng = np.random.default_rng(0)
+    factors = {(1, 0): rng.random((3, 2)), (1, 2): np.eye(3, 4), (): 2.0}
+    field = discrete.MarkovRandomField(factors)
+    network = discrete.fit_bayesian_network(ROWS, [(0, 1), (1, 2)]).model
+    rows = np.where(rng.random(ROWS.shape) < 0.3, -1, ROWS)
+    for model in (field, network):
+        cells = [tuple(slice(None) if state < 0 else state for state in row) for row in rows]
+        expected = [model.tensor()[cell].sum() for cell in cells]
+        np.testing.assert_allclose(np.exp(model.log_likelihoods(rows)), expected)
+        assert model.log_likelihoods(rows[:0]).shape == (0,)
+    assert network.log_likelihoods(rows).sum() == pytest.approx(network.log_likelihood(rows))
+    np.testing.assert_allclose(np.exp(field.log_likelihoods({0: [0, 1]})), field.tensor([0]))

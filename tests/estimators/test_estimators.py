@@ -83,7 +83,7 @@ def test_classes_take_text_gaps_and_fractions():
         }
     )
     fitted = LatentClass(n_bins=2, random_state=0).fit(x)
-    assert fitted.model_.categories == (("a", "b"), (-1, 1), (0, 1))
+    assert fitted.model_.states == {0: ("a", "b"), 1: (-1, 1), 2: (0, 1)}
     assert fitted.bin_edges_[2].tolist() == [0.3]
     assert fitted.predict(x).tolist() in ([0, 0, 0, 1, 1, 1], [1, 1, 1, 0, 0, 0])
     assert np.isfinite(fitted.score(x.assign(real=x.real[::-1].to_numpy())))

@@ -182,12 +182,12 @@ def test_every_form_of_the_data_gives_one_fit():
 def test_a_crosstab_keeps_its_labels():
     table = pd.crosstab(pd.Series(list("aabbb"), name="u"), pd.Series(list("xyxxy"), name="v"))
     fit = fit_latent_class(table, 1, table=True)
-    assert (fit.model.names, fit.model.categories) == (("u", "v"), (("a", "b"), ("x", "y")))
+    assert fit.model.states == {"u": ("a", "b"), "v": ("x", "y")}
     assert fit.model.log_likelihood(table[::-1], table=True) == pytest.approx(fit.log_likelihood)
 
 
 def test_empty_classes_and_unseen_categories_give_no_nan():
-    fit = fit_latent_class([[0, 1, 1]] * 3, 4, categories=[[0, 1]] * 3, rng=0)
+    fit = fit_latent_class([[0, 1, 1]] * 3, 4, states=[[0, 1]] * 3, rng=0)
     assert fit.log_likelihood == pytest.approx(0, abs=1e-9)
     assert fit.fallback
     assert np.isfinite(fit.model.posteriors([[1, 0, 0]])).all()

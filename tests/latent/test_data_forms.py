@@ -19,7 +19,7 @@ TRUTH = LatentClassModel(
     [0.6, 0.4],
     np.random.default_rng(0).dirichlet([2] * 3, (3, 2)),
     names=list("pqr"),
-    categories=["abc"] * 3,
+    states=[list("abc")] * 3,
 )
 CHAIN = HiddenMarkovModel([1], [[1]], [[0.1, 0.2, 0.3, 0.4]], symbols="ACGT")
 
@@ -86,7 +86,7 @@ def test_declared_categories_keep_their_order(frame):
 @pytest.mark.parametrize(("missing", "message"), [([1], "one value"), (1, "also a category")])
 def test_a_bad_marker_is_refused_whatever_gives_the_categories(missing, message):
     for call in (
-        lambda: fit_latent_class([[0, 1]], 1, categories=[[0, 1]] * 2, missing=missing),
+        lambda: fit_latent_class([[0, 1]], 1, states=[[0, 1]] * 2, missing=missing),
         lambda: fit_hidden_markov([0, 1], 1, symbols=[0, 1], missing=missing),
         lambda: LatentClassModel([1], [[[0.5, 0.5]]], missing=missing),
         lambda: HiddenMarkovModel([1], [[1]], [[0.5, 0.5]], missing=missing),
@@ -101,3 +101,41 @@ def test_warnings_point_at_the_caller(frame):
         with pytest.warns(UserWarning, match="unknown") as caught:
             method([["a", "b", "z"]])
         assert caught[0].filename == __file__
+
+
+def test_states_are_given_by_name_or_by_position(frame):
+    expected = {"p": tuple("abc"), "q": tuple("dcba"), "r": tuple("abc")}
+    for states in ({"q": list("dcba")}, [None, list("dcba"), None], expected):
+        for fit in (
+            fit_latent_class(frame, 1, states=states),
+            fit_latent_tree(frame, 1, states=states),
+            fit_naive_bayes(frame, frame.p, states=states),
+        ):
+            assert fit.model.states == expected
+    crossed = fit_latent_class(
+        pd.crosstab(frame.p, frame.q), 1, table=True, states={"q": list("dcba")}
+    )
+    np.testing.assert_allclose(
+        crossed.model.tensor("q"), [0, *frame.q.value_counts()[list("cba")] / 200], atol=1e-12
+    )
+    assert fit_latent_class([[0, 1]], 1, states={1: 3}).model.states == {0: (0,), 1: (0, 1, 2)}
+    twins = frame.set_axis(list("ppr"), axis=1)
+    assert list(fit_latent_class(twins, 1).model.states) == [0, 1, 2]
+
+
+def test_a_mapping_of_states_names_items_that_have_no_names():
+    assert LatentClassModel(TRUTH.weights, TRUTH.profiles, states=TRUTH.states).names == TRUTH.names
+    assert fit_latent_class(TRUTH.tensor(), 1, states=TRUTH.states).model.states == TRUTH.states
+
+
+def test_states_that_do_not_suit_the_items_are_refused(frame):
+    for states, message in [
+        ({"P": 3}, "did you mean 'p'"),
+        ([3, 3], "length 2"),
+        (["abc"] * 3, "give a list of states"),
+        ({"q": 3}, "count from 0"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            fit_latent_class(frame, 1, states=states)
+    with pytest.raises(InputError, match="gives 1 2 states; give 3"):
+        LatentClassModel(TRUTH.weights, TRUTH.profiles, states={1: ["no", "yes"]})

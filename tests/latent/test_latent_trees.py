@@ -15,7 +15,7 @@ BUSH = Tree.from_newick("((a,b,c),(d,e,f,g),(h,i),j);")
 
 def bush():
     markov = MarkovModel.random(BUSH, 3, hidden_states=2, diagonal=0.65, rng=0)
-    return LatentTreeModel(markov, names=list("jabcdefghi"), categories=["xyz"] * 10)
+    return LatentTreeModel(markov, names=list("jabcdefghi"), states=[list("xyz")] * 10)
 
 
 @settings(max_examples=15)

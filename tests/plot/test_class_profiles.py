@@ -9,7 +9,7 @@ MODEL = LatentClassModel(
     [0.75, 0.25],
     [[[0.9, 0.1], [0.2, 0.8]], [[0.5, 0.3, 0.2], [0.1, 0.1, 0.8]]],
     names=["smokes", "income"],
-    categories=[["no", "yes"], ["$0", "$1_$2", "more"]],
+    states=[["no", "yes"], ["$0", "$1_$2", "more"]],
     classes=["_a", "$b^$"],
 )
 

@@ -203,7 +203,7 @@ _MODELS: dict[str, _Recipe] = {
         "",
     ),
     "segre.latent.LatentClassModel": (
-        lambda m: _tables.secant(map(len, m.categories), m.n_classes),
+        lambda m: _tables.secant(map(len, m.states.values()), m.n_classes),
         _DISCRETE,
         "",
     ),

@@ -16,11 +16,12 @@ from segre._core.arrays import Floats, allocate, as_floats, code_type, frozen
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import data_frame
 from segre._core.optional import require
+from segre._core.rounds import repeat
 from segre._core.runtime import require_memory, runtime
 from segre._core.stored import check_version
 from segre._native import graphical as native
 from segre.discrete._factors import LARGEST_LOG, Factors, dimension, pack
-from segre.discrete._samples import Data, column_names, is_frame, read_samples
+from segre.discrete._samples import Data, Samples, column_names, is_frame, read_samples
 from segre.discrete._variables import (
     UNOBSERVED,
     Codes,
@@ -29,6 +30,7 @@ from segre.discrete._variables import (
     Variable,
     Variables,
     as_states,
+    is_listed,
 )
 from segre.graphs import UndirectedGraph
 
@@ -66,7 +68,8 @@ class FactorizedDistribution:
     states
         For any of the variables, the number of its states or their names. The variables are
         ordered as here if it lists them all, and then some may be in no factor. Otherwise they come
-        in order of appearance, or ascending if they are all whole numbers.
+        in order of appearance, or ascending if they are all whole numbers, and a list may give the
+        states of each in that order.
     log
         Whether the tables hold logarithms, which may be as large as 1e15.
 
@@ -90,7 +93,10 @@ class FactorizedDistribution:
     def __init__(
         self, factors: Factors, *, states: States | None = None, log: bool = False
     ) -> None:
-        self._set(*pack(factors, as_states(states), log), are_logs=bool(log))
+        known = {} if is_listed(states) else as_states(states, None)
+        variables, scopes, values = pack(factors, known, log)
+        variables = variables.relabelled(states) if is_listed(states) else variables
+        self._set(variables, scopes, values, bool(log))
 
     def _set(
         self,
@@ -227,18 +233,38 @@ class FactorizedDistribution:
         `x` is as for `fit_bayesian_network`. A data frame may leave variables out, if it has no
         other columns that might be their misspellings.
         """
-        known = dict(zip(self.variables, self._variables.labels, strict=True))
-        may_omit = is_frame(x) and all(name in known for name in column_names(x))
-        samples = read_samples(x, self.variables, known, weights, self.variables * may_omit)
+        samples = self._read(x, weights)
         cases = native.Cases(runtime(), self._native, samples.rows.reshape(-1), samples.weights)
         total = cases.expect(runtime(), self._native, None)
         return total - float(samples.weights.sum()) * self._log_normalizer()
+
+    def log_likelihoods(self, x: Data) -> Floats:
+        """The log-probability of each row of `x`, which is as for `log_likelihood`."""
+        rows, log_z = self._read(x, None).rows, self._log_normalizer()
+        is_whole, logs = (rows >= 0).all(axis=1), np.empty(len(rows))
+        columns = np.ascontiguousarray(rows[is_whole].T)
+        tables = zip(self._scopes, self.log_factors, strict=True)
+        logs[is_whole] = sum(table[tuple(columns[list(scope)])] for scope, (_, table) in tables)
+        partial, places = np.unique(rows[~is_whole], axis=0, return_inverse=True)
+        each = iter(np.ascontiguousarray(partial))
+        found = repeat(
+            "summing over missing values",
+            len(partial),
+            lambda: self._native.log_weight(runtime(), next(each)),
+        )
+        logs[~is_whole] = np.array(found)[places.ravel()]
+        return np.asarray(np.minimum(logs - log_z, 0))
 
     def junction_tree_size(self, evidence: Evidence = None) -> JunctionTreeSize:
         """The cost of inference on the whole model, found without making any table."""
         found = self._native.cost(runtime(), self._variables.evidence(evidence))
         width, n_entries, n_message_entries = found or (math.inf,) * 3
         return JunctionTreeSize(width, n_entries, 8 * n_message_entries)
+
+    def _read(self, x: Data, weights: ArrayLike | None) -> Samples:
+        known = dict(zip(self.variables, self._variables.labels, strict=True))
+        may_omit = is_frame(x) and all(name in known for name in column_names(x))
+        return read_samples(x, self.variables, known, weights, self.variables * may_omit)
 
     def _marginals(self, scopes: Scopes | None, shape: Sequence[int], evidence: Evidence) -> Floats:
         given = self._variables.evidence(evidence)

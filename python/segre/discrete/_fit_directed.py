@@ -20,7 +20,7 @@ from segre.discrete._networks import (
     topological_positions,
 )
 from segre.discrete._samples import Data, Samples, read_sequences, read_with_hidden
-from segre.discrete._variables import States
+from segre.discrete._variables import NamedStates, States
 from segre.graphs import DAG
 
 
@@ -29,7 +29,7 @@ def fit_bayesian_network(
     graph: Any = None,
     *,
     states: States | None = None,
-    hidden: States | None = None,
+    hidden: NamedStates | None = None,
     weights: ArrayLike | None = None,
     pseudocount: float = 0.0,
     start: BayesianNetwork | None = None,
@@ -53,10 +53,11 @@ def fit_bayesian_network(
     graph
         A `DAG`, or its text or edges.
     states
-        For any of the variables, its states or their number. By default they are a categorical
-        column's categories, another column's sorted values, and in an array 0 to the greatest.
+        ``{variable: its states, or their number}`` for any of the variables, or a list of those in
+        the order of an array's columns. By default they are a categorical column's categories,
+        another column's sorted values, and in an array 0 to the greatest.
     hidden
-        The same for the nodes that have no column.
+        ``{variable: its states, or their number}`` for the nodes that have no column.
     weights
         How many times each row counts.
     pseudocount

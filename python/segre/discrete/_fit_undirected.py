@@ -15,7 +15,16 @@ from segre.discrete import _fitting
 from segre.discrete._factorized import MarkovRandomField, Scopes
 from segre.discrete._fitting import Ascent, GraphicalFit, Stopping
 from segre.discrete._samples import Data, as_table, column_names, is_frame, read_with_hidden
-from segre.discrete._variables import States, Variable, Variables, as_scope, as_states, in_order
+from segre.discrete._variables import (
+    NamedStates,
+    States,
+    Variable,
+    Variables,
+    as_scope,
+    as_states,
+    in_order,
+    is_listed,
+)
 from segre.graphs import UndirectedGraph
 from segre.tensor import marginal
 
@@ -43,8 +52,8 @@ def fit_hierarchical(
     facets
         The sets of variables that interact. Or an `UndirectedGraph`, whose cliques they are.
     states
-        ``{variable: its states, or their number}`` for each axis in turn. Without it the variables
-        are 0, 1, ..., or the nodes of a graph in their order.
+        ``{variable: its states, or their number}`` for each axis in turn. Without it, or with a
+        list of the states alone, the variables are 0, 1, ..., or the nodes of a graph in order.
     tolerance
         Stop when no marginal probability is off by more than this.
     max_iterations
@@ -58,7 +67,7 @@ def fit_hierarchical(
     """
     stopping, table = _fitting.as_stopping(tolerance, max_iterations), as_table(counts, "counts")
     total = float(table.sum())
-    known = as_states(states)
+    known = {} if is_listed(states) else as_states(states, None)
     nodes, named = _as_facets(facets, known)
     are_axes = nodes is None or all(type(node) is int for node in nodes)
     names = tuple(known or (range(table.ndim) if are_axes else nodes or ()))
@@ -66,6 +75,7 @@ def fit_hierarchical(
         source = "states" if known else "the graph"
         raise InputError(f"counts has shape {table.shape}; make {source} match its axes")
     variables = Variables(names, known.values() if known else map(range, table.shape))
+    variables = variables.relabelled(states) if is_listed(states) else variables
     scopes = [variables.positions(list(facet), "facets") for facet in named]
     targets = np.concatenate([marginal(table, scope) for scope in scopes], axis=None)
     model, ascent = _fit_margins(variables, scopes, targets, total, stopping)
@@ -78,7 +88,7 @@ def fit_markov_random_field(
     graph: Any,
     *,
     states: States | None = None,
-    hidden: States | None = None,
+    hidden: NamedStates | None = None,
     weights: ArrayLike | None = None,
     n_starts: int = 5,
     tolerance: float = 1e-9,

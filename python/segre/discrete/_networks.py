@@ -17,7 +17,7 @@ from segre._native import graphical as native
 from segre.discrete._factorized import FactorizedDistribution
 from segre.discrete._factors import pack
 from segre.discrete._samples import as_counts
-from segre.discrete._variables import States, Variable, Variables, as_states
+from segre.discrete._variables import States, Variable, Variables, as_labels, as_states
 from segre.graphs import DAG
 
 # What Python and the junction tree keep for each step of a chain, beside its table.
@@ -36,7 +36,7 @@ class BayesianNetwork(FactorizedDistribution):
         sums to 1, for the node. A key ``(parent, ..., node)`` gives the axes in its own order.
         Rounded rows, such as 0.33, 0.33, 0.33, are rescaled.
     states
-        For any of the variables, the names of its states.
+        For any of the variables, the names of its states. Or a list of those, one for each node.
 
     Examples
     --------
@@ -51,9 +51,8 @@ class BayesianNetwork(FactorizedDistribution):
     def __init__(
         self, graph: Any, tables: Mapping[Any, ArrayLike], *, states: States | None = None
     ) -> None:
-        dag, known = DAG(graph), as_states(states)
-        nodes = Variables(dag.nodes, [()] * len(dag))
-        nodes.positions(list(known), "states")
+        dag = DAG(graph)
+        nodes, known = Variables(dag.nodes, [()] * len(dag)), as_states(states, dag.nodes)
         packed, scopes, values = pack(_families(dag, nodes, tables), known, False, "tables")
         variables = Variables(dag.nodes, (packed.labels[packed.index[node]] for node in dag))
         scopes = [tuple(nodes.index[name] for name in packed.named(scope)) for scope in scopes]
@@ -164,7 +163,7 @@ class MarkovChain(BayesianNetwork):
         if steps.ndim == 3 and length not in (None, len(steps) + 1):
             raise InputError(f"length is {length}, with {len(steps)} matrices; leave it out")
         length = as_integer(len(steps) + 1 if steps.ndim == 3 else length, "length", low=1)
-        labels = as_states({"all": k if states is None else states})["all"]
+        labels = as_labels(k if states is None else states, "states")
         if len(labels) != k:
             raise InputError(f"states has length {len(labels)}; name each of the {k} states")
         if wrong := native.normalize_rows(first, k):

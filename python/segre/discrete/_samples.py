@@ -4,7 +4,7 @@ import inspect
 import math
 import traceback
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from itertools import takewhile
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,12 +19,15 @@ from segre.discrete._variables import (
     UNOBSERVED,
     Codes,
     Labels,
+    NamedStates,
     States,
     Variable,
     Variables,
+    as_labels,
     as_scope,
     as_states,
     find_label,
+    is_listed,
     is_missing,
     is_position,
     number_in,
@@ -74,8 +77,7 @@ def count_table(
 def select(x: Data, variables: Any, states: States | None, weights: ArrayLike | None) -> Samples:
     """Some of the data's own columns."""
     columns = Variables(names := column_names(x), [()] * len(names))
-    known = as_states(states)
-    columns.positions(list(known), "states")
+    known = as_states(states, names)
     chosen = range(len(names)) if variables is None else columns.positions(variables, "variables")
     if not chosen:
         raise InputError("there are no variables; give at least one")
@@ -88,19 +90,24 @@ def read_with_hidden(
     x: Data,
     names: Sequence[Variable],
     states: States | None,
-    hidden: States | None,
+    hidden: NamedStates | None,
     weights: ArrayLike | None,
 ) -> Samples:
     """The samples of a fit. Hidden variables are unobserved even if they have a column."""
     if not names:
         raise InputError("the graph has no nodes; give at least one")
-    nodes, known, unseen = (
-        Variables(names, [()] * len(names)),
-        as_states(states),
-        as_states(hidden, "hidden"),
-    )
-    nodes.positions(list(known), "states")
+    nodes, unseen = Variables(names, [()] * len(names)), as_states(hidden, None, "hidden")
     blanked = nodes.positions(list(unseen), "hidden")
+    order = names
+    if is_listed(states) and isinstance(states, Iterable) and not isinstance(states, str | Set):
+        states = list(states)
+        order = _column_order(names, unseen, len(states))
+        place = {name: at for at, name in enumerate(order)}
+        places = [place[name] for name in column_names(x) if name in place]
+        if is_frame(x) and places != sorted(places):
+            remedy = "give {variable: its states}"
+            raise InputError(f"states is a list, but x and the graph differ in order; {remedy}")
+    known = as_states(states, order)
     for name in unseen.keys() & known.keys():
         if len(unseen[name]) != len(known[name]):
             raise InputError(
@@ -123,7 +130,9 @@ def read_sequences(x: Data, states: Any, weights: ArrayLike | None) -> Samples:
     array = _as_array(x)
     if array.shape[1] < 2:
         raise InputError(f"x has shape {array.shape}; give sequences of at least two states")
-    known = as_states(None if states is None else {"the chain": states})
+    known: dict[Variable, Labels] = (
+        {} if states is None else {"the chain": as_labels(states, "states")}
+    )
     stacked = read_samples(array.reshape(-1, 1), ["the chain"], known, None)
     variables = Variables(range(array.shape[1]), stacked.variables.labels * array.shape[1])
     return Samples(
@@ -155,14 +164,11 @@ def read_samples(
     columns = _frame_columns(x, names, optional) if is_frame(x) else None
     are_codes = False
     if columns is None:
-        array, absent = _as_array(x), set(optional)
-        shown = names if array.shape[1] == len(names) else [n for n in names if n not in absent]
+        array = _as_array(x)
+        shown = _column_order(names, optional, array.shape[1])
         if array.shape[1] != len(shown):
             listed = ", ".join(map(repr, (shown or names)[:8])) + ", ..." * (len(names) > 8)
             raise InputError(f"x has shape {array.shape}; give a column for each of {listed}")
-        if len(shown) < len(names) and set(shown) == set(range(len(shown))):
-            # The name of a hidden node keeps a graph from sorting the numbers of the columns.
-            shown = range(len(shown))
         if are_codes := array.dtype.kind in "biuf":
             array = _as_codes(array)
             if not any(name in known for name in shown) and array.size and array.all():
@@ -184,6 +190,18 @@ def read_samples(
         labels.append(states)
     rows = np.ascontiguousarray(codes.T)
     return Samples(Variables(names, labels), rows, _as_row_weights(weights, n_rows))
+
+
+def _column_order(
+    names: Sequence[Variable], optional: Iterable[Variable], count: int
+) -> Sequence[Variable]:
+    """The variables meant by `count` things in a row: all, or else those that need a column."""
+    if count == len(names):
+        return names
+    absent = set(optional)
+    shown = [name for name in names if name not in absent]
+    # The name of a hidden node keeps a graph from sorting the numbers of the columns.
+    return range(len(shown)) if set(shown) == set(range(len(shown))) else shown
 
 
 def _frame_columns(

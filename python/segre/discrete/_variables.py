@@ -16,8 +16,9 @@ from segre._core.errors import InputError
 Variable: TypeAlias = Hashable
 # A range stands for states without names.
 Labels: TypeAlias = Sequence[Hashable]
-# For each variable, how many states it has or their names.
-States: TypeAlias = Mapping[Any, int | Iterable[Hashable]]
+# How many states a variable has or their names: for any by name, or for each by position.
+NamedStates: TypeAlias = Mapping[Any, int | Iterable[Hashable]]
+States: TypeAlias = NamedStates | Iterable[int | Iterable[Hashable] | None]
 Evidence: TypeAlias = Mapping[Any, Any] | None
 Codes: TypeAlias = NDArray[np.int32]
 
@@ -55,6 +56,15 @@ class Variables:
         """Of one variable or several. A set's come in the variables' own order."""
         found = [self.position(name, argument) for name in as_scope(names, argument, self.index)]
         return sorted(found) if isinstance(names, Set) else found
+
+    def relabelled(self, states: States | None) -> "Variables":
+        """With other names for the same numbers of states."""
+        labels = dict(zip(self.names, self.labels, strict=True))
+        for name, given in as_states(states, self.names).items():
+            if len(given) != (count := len(labels[name])):
+                raise InputError(f"states gives {name!r} {len(given)} states; give {count}")
+            labels[name] = given
+        return Variables(self.names, labels.values())
 
     def evidence(self, evidence: Evidence) -> Codes:
         codes = np.full(len(self), UNOBSERVED, np.int32)
@@ -165,17 +175,43 @@ def in_order(names: Iterable[Variable]) -> list[Variable]:
     return sorted(distinct) if all(type(name) is int for name in distinct) else distinct
 
 
-def as_states(states: States | None, argument: str = "states") -> dict[Variable, Labels]:
+def is_listed(states: object) -> bool:
+    """Whether states are given by position. A pandas series gives them by name."""
+    return states is not None and not hasattr(states, "items")
+
+
+def as_states(
+    states: Any, names: Sequence[Variable] | None, argument: str = "states"
+) -> dict[Variable, Labels]:
+    """The states given for any of `names`. Without those, a mapping may have any keys."""
     if states is None:
         return {}
-    if not isinstance(states, Mapping):
-        remedy = "give {variable: its number of states, or their names}"
+    if not is_listed(states):
+        items = states.items()
+        known = {plain(key): as_labels(given, f"{argument}[{key!r}]") for key, given in items}
+        if names is not None:
+            Variables(names, [()] * len(names)).positions(list(known), argument)
+        return known
+    remedy = "give {variable: its number of states, or their names}"
+    if names is not None:
+        remedy += f", or a list of those for the {len(names)} variables"
+    is_ordered = isinstance(states, Iterable) and not isinstance(states, str | Set)
+    if names is None or not is_ordered or getattr(states, "ndim", 1) == 0:
         raise InputError(f"{argument} has type {type(states).__name__}; {remedy}")
-    return {plain(key): _as_labels(given, f"{argument}[{key!r}]") for key, given in states.items()}
+    if len(entries := list(states)) != len(names):
+        raise InputError(f"{argument} has length {len(entries)}; {remedy}")
+    return {
+        name: as_labels(given, f"{argument}[{at}]")
+        for at, (name, given) in enumerate(zip(names, entries, strict=True))
+        if given is not None
+    }
 
 
-def _as_labels(given: Any, argument: str) -> Labels:
-    if isinstance(given, str) or not isinstance(given, Iterable):
+def as_labels(given: Any, argument: str) -> Labels:
+    """The states of one variable, from their number or their names."""
+    if isinstance(given, str):
+        raise InputError(f"{argument} is {given!r:.60}; give a list of states, or their number")
+    if not isinstance(given, Iterable):
         return range(as_integer(given, argument, low=1, high=MOST_STATES))
     if isinstance(given, Set):
         raise InputError(f"{argument} is a set, which has no order; give a list")

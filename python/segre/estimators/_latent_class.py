@@ -35,7 +35,7 @@ class LatentClass(Density):
     weights_
         The probability of each class, in descending order.
     components_
-        ``P[class, category]``, with the features' ``model_.categories`` side by side.
+        ``P[class, category]``, with the features' ``model_.states`` side by side.
     bin_edges_
         For each feature the cuts between its bins, or ``None``. A cut is in the bin below it.
     model_, result_
@@ -161,4 +161,4 @@ def _smoothed(model: LatentClassModel, n_samples: float, pseudocount: float) -> 
         return model
     counts = [n_samples * model.weights[:, None] * rows + pseudocount for rows in model.profiles]
     profiles = [rows / rows.sum(axis=1, keepdims=True) for rows in counts]
-    return LatentClassModel(model.weights, profiles, categories=model.categories, missing=None)
+    return LatentClassModel(model.weights, profiles, states=model.states, missing=None)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from segre._core.arrays import code_type
 from segre._core.errors import InputError
 from segre._core.labels import Names, column_label, column_names
+from segre.discrete._variables import find_label, plain
 
 Categories: TypeAlias = tuple[Hashable, ...]
 
@@ -130,8 +131,8 @@ def categories_of(
         if isinstance(value, float | np.floating) and not float(value).is_integer():
             remedy = f"give categories: whole numbers, text, or a pandas categorical{hint}"
             raise InputError(f"{label} holds {value}; {remedy}")
-    plain = [int(value) if isinstance(value, float) else value for value in present]
-    return tuple(sorted(plain, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v))))
+    whole = [int(value) if isinstance(value, float) else value for value in present]
+    return tuple(sorted(whole, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v))))
 
 
 def check_missing(missing: object, categories: Iterable[Categories] = ()) -> None:
@@ -153,19 +154,13 @@ def check_marker(columns: list[Column], missing: Hashable) -> None:
             )
 
 
-def all_categories(columns: list[Column], names: Names, missing: Hashable) -> list[Categories]:
-    check_marker(columns, missing)
-    labels = (column_label(at, names) for at in range(len(columns)))
-    pairs, hint = zip(columns, labels, strict=True), "; or for a two-way table, table=True"
-    return [categories_of(column, missing, label, hint=hint) for column, label in pairs]
-
-
-def as_categories(given: Any, n_items: int) -> list[Categories]:
-    """Users' lists of categories: one for each item."""
-    lists = list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping) else []
-    if len(lists) != n_items or not all(isinstance(entry, Iterable) for entry in lists):
-        raise InputError(f"categories is {given!r:.60}; give a list for each of {n_items} items")
-    return [as_labels(entry, None, f"categories[{at}]") for at, entry in enumerate(lists)]
+def check_numbered(column: Column, count: int, missing: Hashable, label: str) -> None:
+    """A number of states promises values from 0, and any others would be lost as unknown."""
+    for index, value in enumerate(column.values):
+        is_known = is_missing(value, missing) or find_label(plain(value), range(count)) is not None
+        if not is_known and index in column.indices:
+            remedy = f"its {count} states count from 0, so list them in states if they do not"
+            raise InputError(f"{label} holds {value!r}; {remedy}")
 
 
 def as_labels(given: Any, count: int | None, name: str) -> Categories:

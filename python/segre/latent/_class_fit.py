@@ -1,7 +1,7 @@
 """Fitting latent classes."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
 from segre._native.latent import Patterns
+from segre.discrete._variables import States
 from segre.latent import _responses
 from segre.latent._class_identifiability import dimension
 from segre.latent._class_model import LatentClassModel, split_point
@@ -33,7 +34,7 @@ def fit_latent_class(
     *,
     weights: ArrayLike | None = None,
     table: bool | None = None,
-    categories: Iterable[Iterable[Hashable]] | None = None,
+    states: States | None = None,
     missing: Hashable = -1,
     start: LatentClassModel | None = None,
     n_starts: int | None = None,
@@ -59,8 +60,9 @@ def fit_latent_class(
     table
         Whether `x` is a table. By default it is if it has three or more axes; two axes are rows,
         with a warning if they look like counts.
-    categories
-        Each item's categories, in order; by default the values that occur, sorted.
+    states
+        ``{item: its states, or their number}`` for any of the items, by name or else by position.
+        Or a list of those, one for each item. By default they are the values that occur, sorted.
     missing
         The value that marks a missing answer, besides NaN, ``None`` and blank text. Answers are
         taken to be missing at random, and no row with an answer is dropped.
@@ -84,10 +86,10 @@ def fit_latent_class(
     k, generator = as_integer(n_classes, "n_classes", low=1, high=_MOST_CLASSES), as_generator(rng)
     if start is not None and not (isinstance(start, LatentClassModel) and start.n_classes == k):
         raise InputError(f"start is {start!r:.60}; give a LatentClassModel with {k} classes")
-    if start is not None and categories is not None:
-        raise InputError("start has its own categories; leave out categories")
+    if start is not None and states is not None:
+        raise InputError("start has its own states; leave out states")
     layout = None if start is None else start._layout
-    data = _responses.read(x, weights, table, categories, missing, layout)
+    data = _responses.read(x, weights, table, states, missing, layout)
     problem = _Classes(data, k, may_thin=refine)
     stopping = as_stopping(tolerance, max_iterations, problem.n_samples)
     given = None if start is None else start._point

@@ -16,9 +16,10 @@ from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory, runtime
 from segre._native.latent import Patterns
 from segre.discrete import Identifiability, MarkovModel
+from segre.discrete._variables import States
 from segre.graphs import Tree
 from segre.latent import _responses
-from segre.latent._categories import Categories, as_categories, as_labels, decode
+from segre.latent._categories import Categories, as_labels, decode
 from segre.latent._class_identifiability import identifiability
 from segre.latent._responses import Layout
 from segre.latent._simplex import as_probabilities, join_point
@@ -40,9 +41,12 @@ class LatentClassModel(FrozenArrays):
     weights
         The probability of each class.
     profiles
-        For each item, the matrix ``P[class, category]``, whose rows sum to 1.
-    categories, names, classes
-        Labels for each item's categories, the items and the classes. By default they count from 0.
+        For each item, the matrix ``P[class, state]``, whose rows sum to 1.
+    states
+        The names of the items' states, as for `fit_latent_class`. By default they count from 0.
+        Without `names`, a mapping that has every item names them too.
+    names, classes
+        Labels for the items and the classes. By default they count from 0.
     missing
         The value that marks a missing answer, besides NaN, ``None`` and blank text.
 
@@ -64,7 +68,7 @@ class LatentClassModel(FrozenArrays):
         weights: ArrayLike,
         profiles: Iterable[ArrayLike],
         *,
-        categories: Iterable[Iterable[Hashable]] | None = None,
+        states: States | None = None,
         names: Iterable[Hashable] | None = None,
         classes: Iterable[Hashable] | None = None,
         missing: Hashable = -1,
@@ -72,16 +76,14 @@ class LatentClassModel(FrozenArrays):
         shares = as_probabilities(weights, "weights", None)
         if not (given := as_list(profiles)):
             raise InputError("profiles is empty; give a matrix for each item")
-        known = None if categories is None else as_categories(categories, len(given))
         matrices = [
-            as_probabilities(m, f"profiles[{at}]", len(shares), len(known[at]) if known else None)
-            for at, m in enumerate(given)
+            as_probabilities(m, f"profiles[{at}]", len(shares), None) for at, m in enumerate(given)
         ]
-        labels = known or [tuple(range(matrix.shape[1])) for matrix in matrices]
+        sizes = [matrix.shape[1] for matrix in matrices]
         self.__setstate__(
             {
                 "classes": as_labels(classes, len(shares), "classes"),
-                "_layout": Layout(tuple(labels), as_names(names, len(given)), missing),
+                "_layout": Layout.of(sizes, states, as_names(names, len(given)), missing),
                 "_point": join_point(shares, matrices),
             }
         )
@@ -105,8 +107,9 @@ class LatentClassModel(FrozenArrays):
         return tuple(split_point(self._point, self._layout.sizes)[1])
 
     @property
-    def categories(self) -> tuple[Categories, ...]:
-        return self._layout.categories
+    def states(self) -> dict[Hashable, Categories]:
+        """Each item's states, by its name or, without distinct names, by its position."""
+        return self._layout.states
 
     @property
     def names(self) -> Names:
@@ -135,7 +138,7 @@ class LatentClassModel(FrozenArrays):
         return decode(self._infer(self._layout.encode(x))[0].argmax(axis=1), self.classes)
 
     def sample(self, n_samples: int, rng: RandomState = None) -> Any:
-        """Rows of categories: a data frame if the items have names, and else an array."""
+        """Rows of states: a data frame if the items have names, and else an array."""
         return self.sample_with_hidden(n_samples, rng)[0]
 
     def sample_with_hidden(
@@ -158,11 +161,12 @@ class LatentClassModel(FrozenArrays):
         return identifiability(self.weights, self.profiles)
 
     def to_frame(self) -> Any:
-        """The profiles, with a row for each item and category and a column for each class."""
+        """The profiles, with a row for each item and state and a column for each class."""
         pandas = require("pandas", "pandas", "making a data frame")
-        items = zip(self.names or range(len(self.categories)), self.categories, strict=True)
-        pairs = [(name, category) for name, known in items for category in known]
-        index = pandas.MultiIndex.from_tuples(pairs, names=["item", "category"])
+        labels = self._layout.labels
+        items = zip(self.names or range(len(labels)), labels, strict=True)
+        pairs = [(name, state) for name, known in items for state in known]
+        index = pandas.MultiIndex.from_tuples(pairs, names=["item", "state"])
         return data_frame(np.hstack(self.profiles).T, index, self.classes)
 
     def _star(self, matrices: list[Floats]) -> MarkovModel:
@@ -177,4 +181,4 @@ class LatentClassModel(FrozenArrays):
         return posteriors, logs
 
     def __repr__(self) -> str:
-        return f"<LatentClassModel: {self.n_classes} classes, {len(self.categories)} items>"
+        return f"<LatentClassModel: {self.n_classes} classes, {len(self._layout.labels)} items>"

@@ -1,6 +1,6 @@
 """The latent class model with its classes observed."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import as_number
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
+from segre.discrete._variables import States
 from segre.latent import _categories, _responses
 from segre.latent._class_identifiability import n_parameters
 from segre.latent._class_model import LatentClassModel
@@ -23,14 +24,14 @@ def fit_naive_bayes(
     *,
     pseudocount: float = 1.0,
     weights: ArrayLike | None = None,
-    categories: Iterable[Iterable[Hashable]] | None = None,
+    states: States | None = None,
     missing: Hashable = -1,
 ) -> LatentFit[LatentClassModel]:
     """The naive Bayes classifier of categorical items. The log-likelihood is of `x` and `y` both.
 
     Parameters
     ----------
-    x, weights, categories, missing
+    x, weights, states, missing
         Rows, as for `fit_latent_class`.
     y
         The class of each row, by position: numbers or text, none missing. −1 is a class.
@@ -44,7 +45,7 @@ def fit_naive_bayes(
     ['out']
     """
     pseudocount = as_number(pseudocount, "pseudocount")
-    layout, codes = _responses.read_rows(x, categories, missing)
+    layout, codes = _responses.read_rows(x, states, missing)
     weights = _responses.row_weights(weights, codes.shape[1])
     if (shape := _categories.as_array(y, "y").shape) != weights.shape:
         raise InputError(f"y has shape {shape}; give a class for each of {len(weights)} rows")

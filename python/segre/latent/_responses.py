@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from segre._core.arguments import as_list
 from segre._core.arrays import Floats, code_type
 from segre._core.errors import InputError
-from segre._core.labels import Names, column_names, variable_index
+from segre._core.labels import Names, column_label, column_names, variable_index
 from segre._core.optional import require
 from segre._core.runtime import require_memory, runtime
 from segre._native.phylo import count_columns
+from segre.discrete._variables import Labels, Variables, as_states
 from segre.latent import _categories
 from segre.latent._categories import Categories
 from segre.latent._simplex import as_counts
@@ -27,16 +28,33 @@ _FEW_ROWS = 30
 class Layout:
     """What a model knows of its items."""
 
-    categories: tuple[Categories, ...]
+    labels: tuple[Categories, ...]
     names: Names
     missing: Hashable
 
     def __post_init__(self) -> None:
-        _categories.check_missing(self.missing, self.categories)
+        _categories.check_missing(self.missing, self.labels)
+
+    @classmethod
+    def of(cls, sizes: Sequence[int], states: Any, names: Names, missing: Hashable) -> Self:
+        """Of items whose numbers of states are settled."""
+        if (
+            names is None
+            and hasattr(states, "keys")
+            and len(given := tuple(states.keys())) == len(sizes)
+        ):
+            # A mapping that has no positions names the items.
+            names = given if set(given).isdisjoint(range(len(sizes))) else None
+        variables = Variables(_keys(names, len(sizes)), map(range, sizes)).relabelled(states)
+        return cls(tuple(map(tuple, variables.labels)), names, missing)
+
+    @property
+    def states(self) -> dict[Hashable, Categories]:
+        return dict(zip(_keys(self.names, len(self.labels)), self.labels, strict=True))
 
     @property
     def sizes(self) -> list[int]:
-        return [len(known) for known in self.categories]
+        return [len(known) for known in self.labels]
 
     def encode(self, x: Any) -> NDArray[Any]:
         """New rows. A data frame's columns are found by name."""
@@ -47,16 +65,16 @@ class Layout:
                 raise InputError(f"x lacks the column {absent[0]!r}; {remedy}")
             x = x[list(own)]
         columns, _ = _categories.as_columns(x)
-        if len(columns) != len(self.categories):
-            remedy = f"give the model's {len(self.categories)} items"
+        if len(columns) != len(self.labels):
+            remedy = f"give the model's {len(self.labels)} items"
             raise InputError(f"x has {len(columns)} columns; {remedy}")
-        return _categories.encode(columns, self.categories, own, self.missing)
+        return _categories.encode(columns, self.labels, own, self.missing)
 
     def decode(self, codes: Sequence[NDArray[Any]]) -> Any:
         """Rows of categories: a data frame if the items have names, and else an array."""
         what = f"a sample of {len(codes[0])} rows"
         require_memory(16 * len(codes) * len(codes[0]), what, "draw it in parts")
-        columns = [_categories.decode(*pair) for pair in zip(codes, self.categories, strict=True)]
+        columns = [_categories.decode(*pair) for pair in zip(codes, self.labels, strict=True)]
         if self.names is not None:
             pandas = require("pandas", "pandas", "sampling named items")
             return pandas.DataFrame(dict(enumerate(columns))).set_axis(list(self.names), axis=1)
@@ -65,12 +83,23 @@ class Layout:
 
     def find(self, variables: Iterable[int | str] | None) -> list[int]:
         """The positions of distinct items, by default of all."""
-        count = len(self.categories)
+        count = len(self.labels)
         keys = range(count) if variables is None else as_list(variables)
         chosen = [variable_index(key, self.names, count) for key in keys]
         if not 0 < len(set(chosen)) == len(chosen):
             raise InputError(f"variables is {variables!r:.60}; give one or more items, each once")
         return chosen
+
+
+def _keys(names: Names, count: int) -> Sequence[Hashable]:
+    """Items go by name, unless they have none or some share one."""
+    return names if names is not None and len(set(names)) == count else range(count)
+
+
+def _given_states(states: Any, names: Names, count: int) -> list[Labels | None]:
+    known = as_states(states, keys := _keys(names, count))
+    require_memory(100 * sum(map(len, known.values())), "naming the states", "give fewer")
+    return [known.get(key) for key in keys]
 
 
 @dataclass(frozen=True)
@@ -92,7 +121,7 @@ def read(
     x: Any,
     weights: ArrayLike | None,
     table: bool | None,
-    categories: Any,
+    states: Any,
     missing: Hashable,
     layout: Layout | None = None,
 ) -> Responses:
@@ -104,12 +133,16 @@ def read(
         data = read_for(layout, x, weights, table)
     elif _is_table(x, table):
         data = _of_table(x, weights, None)
-        if categories is not None:
-            known = _categories.as_categories(categories, len(data.codes))
-            data = _of_table(x, weights, replace(data.layout, categories=tuple(known)))
+        if not hasattr(x, "iloc"):
+            data = replace(data, layout=Layout.of(data.layout.sizes, states, None, -1))
+        elif states is not None:
+            own = data.layout
+            pairs = zip(_given_states(states, own.names, len(own.labels)), own.labels, strict=True)
+            labels = tuple(tuple(given or found) for given, found in pairs)
+            data = _of_table(x, weights, replace(own, labels=labels))
     else:
-        layout, codes = read_rows(x, categories, missing)
-        if table is None and weights is None and categories is None:
+        layout, codes = read_rows(x, states, missing)
+        if table is None and weights is None and states is None:
             _warn_if_counts(layout, codes.shape[1])
         data = _of_rows(layout, codes, weights)
     if not len(data.weights):
@@ -142,9 +175,9 @@ def _listed(x: Any, weights: ArrayLike | None) -> tuple[Any, ArrayLike | None]:
 
 def _warn_if_counts(layout: Layout, n_rows: int) -> None:
     """So few rows could not show so many categories, and a two-way table looks like this."""
-    values = [value for known in layout.categories for value in known]
+    values = [value for known in layout.labels for value in known]
     if 2 <= n_rows <= _FEW_ROWS and all(isinstance(value, Real) for value in values):
-        greatest = [max(np.array(known)) for known in layout.categories]
+        greatest = [max(np.array(known)) for known in layout.labels]
         if min(np.array(values)) >= 0 and np.median(greatest) >= max(n_rows, 4):
             _categories.warn(
                 f"x is taken as {n_rows} rows of answers, but looks like a table of counts; give "
@@ -152,14 +185,23 @@ def _warn_if_counts(layout: Layout, n_rows: int) -> None:
             )
 
 
-def read_rows(x: Any, categories: Any, missing: Hashable) -> tuple[Layout, NDArray[Any]]:
+def read_rows(x: Any, states: Any, missing: Hashable) -> tuple[Layout, NDArray[Any]]:
     columns, names = _categories.as_columns(x)
     if not len(columns[0].indices):
         raise InputError("x has no rows; give at least one")
-    if categories is None:
-        known = _categories.all_categories(columns, names, missing)
-    else:
-        known = _categories.as_categories(categories, len(columns))
+    given = _given_states(states, names, len(columns))
+    _categories.check_marker(
+        [c for c, labels in zip(columns, given, strict=True) if not labels], missing
+    )
+    known: list[Categories] = []
+    for at, (column, labels) in enumerate(zip(columns, given, strict=True)):
+        label = column_label(at, names)
+        if labels is None:
+            hint = "; or for a two-way table, table=True"
+            labels = _categories.categories_of(column, missing, label, hint=hint)
+        elif isinstance(labels, range):
+            _categories.check_numbered(column, len(labels), missing, label)
+        known.append(tuple(labels))
     return Layout(tuple(known), names, missing), _categories.encode(columns, known, names, missing)
 
 
@@ -193,7 +235,7 @@ def _of_table(x: Any, weights: ArrayLike | None, layout: Layout | None) -> Respo
     if not table.ndim or not table.size:
         raise InputError(f"x has shape {table.shape}; give a table with an axis for each item")
     own = _layout_of_table(x, table.shape)
-    if layout is not None and hasattr(x, "iloc") and table.ndim == len(layout.categories):
+    if layout is not None and hasattr(x, "iloc") and table.ndim == len(layout.labels):
         table = _aligned(table, own, layout)
     if layout is not None and list(table.shape) != layout.sizes:
         raise InputError(f"x has shape {table.shape}; give a table of {tuple(layout.sizes)}")
@@ -217,13 +259,13 @@ def _layout_of_table(x: Any, shape: tuple[int, ...]) -> Layout:
 
 def _aligned(table: Floats, own: Layout, wanted: Layout) -> Floats:
     """A table with the labels `own`, in the order of `wanted`. It may lack some categories."""
-    labels = list(own.categories)
+    labels = list(own.labels)
     if own.names and wanted.names and own.names != wanted.names:
         if own.names[::-1] != wanted.names:
             raise InputError(f"x is a table of {list(own.names)}; give one of {list(wanted.names)}")
         table, labels = table.T, labels[::-1]
     places = []
-    for have, known in zip(labels, wanted.categories, strict=True):
+    for have, known in zip(labels, wanted.labels, strict=True):
         positions = {label: at for at, label in enumerate(known)}
         if not (strange := [label for label in have if label not in positions]):
             places.append([positions[label] for label in have])

@@ -1,7 +1,7 @@
 """Fitting latent trees, with the pruning and the spectral recovery of `segre.discrete`."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from segre.discrete._observations import as_evidence
 from segre.discrete._parameters import Parameters
 from segre.discrete._random import random_parameters
 from segre.discrete._spectral import recover
+from segre.discrete._variables import States
 from segre.graphs import Tree
 from segre.latent import _responses
 from segre.latent._em import Stopping, as_stopping
@@ -41,7 +42,7 @@ def fit_latent_tree(
     tree: Tree | None = None,
     weights: ArrayLike | None = None,
     table: bool | None = None,
-    categories: Iterable[Iterable[Hashable]] | None = None,
+    states: States | None = None,
     missing: Hashable = -1,
     n_starts: int | None = None,
     refine: bool = True,
@@ -59,17 +60,17 @@ def fit_latent_tree(
         Its leaves are the items' names, or their positions if they have none. By default the shape
         is learnt: the balanced minimum evolution tree of `information_distances`, whose shortest
         inner edges are then contracted for as long as that lowers the BIC.
-    x, weights, table, categories, missing, n_starts, refine, tolerance, max_iterations
+    x, weights, table, states, missing, n_starts, refine, tolerance, max_iterations
         As for `fit_latent_class`.
     """
     k, generator = as_integer(hidden_states, "hidden_states", low=1, high=4096), as_generator(rng)
-    data = _responses.read(x, weights, table, categories, missing)
+    data = _responses.read(x, weights, table, states, missing)
     stopping = as_stopping(tolerance, max_iterations, float(data.weights.sum()))
     problem = _Tree(data, _learn_shape(data, k, generator) if tree is None else tree, k)
     ascent, details = solve(problem, None, n_starts, refine, stopping, generator)
     markov = MarkovModel._of(problem.nodes, problem.parameters(ascent.point))
-    names, known = data.layout.names, data.layout.categories
-    model = LatentTreeModel(markov, names=names, categories=known, missing=missing)
+    names, known = data.layout.names, data.layout.labels
+    model = LatentTreeModel(markov, names=names, states=known, missing=missing)
     details["deviance"] = data.deviance(ascent.value)
     details["degrees_of_freedom"] = max(0, math.prod(data.layout.sizes) - 1 - problem.n_parameters)
     return fit_of(model, ascent, **details)

@@ -13,9 +13,10 @@ from segre._core.errors import InputError
 from segre._core.labels import Names, as_names
 from segre.discrete import Identifiability, MarkovModel
 from segre.discrete._observations import Observations
+from segre.discrete._variables import States, as_states
 from segre.graphs import Tree
 from segre.latent import _responses
-from segre.latent._categories import Categories, as_categories
+from segre.latent._categories import Categories
 from segre.latent._responses import Layout
 
 
@@ -56,7 +57,7 @@ class LatentTreeModel:
     names
         The items, in the order of the data's columns: each is a leaf, once written as text. By
         default the leaves in the tree's order or, if they are "0", "1", ..., in that order.
-    categories, missing
+    states, missing
         As for `LatentClassModel`.
     """
 
@@ -70,7 +71,7 @@ class LatentTreeModel:
         markov: MarkovModel,
         *,
         names: Iterable[Hashable] | None = None,
-        categories: Iterable[Iterable[Hashable]] | None = None,
+        states: States | None = None,
         missing: Hashable = -1,
     ) -> None:
         if not isinstance(markov, MarkovModel):
@@ -80,11 +81,10 @@ class LatentTreeModel:
             names = markov.tree.leaves
         leaves = leaf_names(items := as_names(names, count), count)
         check_leaves(markov.tree, leaves)
-        own: list[Categories] = [tuple(range(n_states[leaf])) for leaf in leaves]
-        known = own if categories is None else as_categories(categories, count)
-        if list(map(len, known)) != list(map(len, own)):
-            raise InputError(f"categories has other lengths than {list(map(len, own))}; give those")
-        vars(self).update(markov=markov, _layout=Layout(tuple(known), items, missing))
+        sizes = [n_states[leaf] for leaf in leaves]
+        # Checked here, because a mapping must not name the leaves afresh.
+        known = as_states(states, items or range(count))
+        vars(self).update(markov=markov, _layout=Layout.of(sizes, known, items, missing))
 
     @property
     def tree(self) -> Tree:
@@ -95,8 +95,9 @@ class LatentTreeModel:
         return self._layout.names
 
     @property
-    def categories(self) -> tuple[Categories, ...]:
-        return self._layout.categories
+    def states(self) -> dict[Hashable, Categories]:
+        """Each item's states, by its name or, without distinct names, by its position."""
+        return self._layout.states
 
     def log_likelihood(
         self, x: Any, *, weights: ArrayLike | None = None, table: bool | None = None
@@ -118,7 +119,7 @@ class LatentTreeModel:
         return self.markov.predict(self._rows(x))
 
     def sample(self, n_samples: int, rng: RandomState = None) -> Any:
-        """Rows of categories: a data frame if the items have names, and else an array."""
+        """Rows of states: a data frame if the items have names, and else an array."""
         drawn = self.markov.sample(as_integer(n_samples, "n_samples", low=0), rng)
         by_leaf = dict(zip(self.tree.leaves, drawn, strict=True))
         return self._layout.decode([by_leaf[leaf] for leaf in self._leaves])
@@ -133,14 +134,14 @@ class LatentTreeModel:
 
     @property
     def _leaves(self) -> tuple[str, ...]:
-        return leaf_names(self.names, len(self.categories))
+        return leaf_names(self.names, len(self._layout.labels))
 
     def _rows(self, x: Any) -> LeafData:
         codes = self._layout.encode(x)
         return LeafData(self._layout, codes, np.ones(codes.shape[1]))
 
     def __repr__(self) -> str:
-        n_items = len(self.categories)
+        n_items = len(self._layout.labels)
         return (
             f"<LatentTreeModel: {n_items} items, {len(self.markov.nodes) - n_items} hidden nodes>"
         )

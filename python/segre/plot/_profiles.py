@@ -53,7 +53,7 @@ def class_profiles(
             f"{_MOST_POINTS}, chosen with items=, and {_MOST_CLASSES}"
         )
     names = shown.names or [f"item {item}" for item in range(len(profiles))]
-    ticks = [f"{_short(names[i])} = {_short(shown.categories[i][code])}" for i, code in answers]
+    ticks = [f"{_short(names[i])} = {_short(shown._layout.labels[i][code])}" for i, code in answers]
     is_numbered = shown.classes == tuple(range(shown.n_classes))
     labels = [
         f"{'class ' * is_numbered}{_short(label)} ({weight:.0%})"

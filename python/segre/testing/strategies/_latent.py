@@ -21,18 +21,18 @@ def latent_class_models(
     draw: st.DrawFn,
     n_classes: Count = 2,
     n_items: Count = 3,
-    n_categories: Count = 2,
+    n_states: Count = 2,
     *,
     well_conditioned: bool = False,
 ) -> LatentClassModel:
     """Models that may have zeros and equal classes.
 
-    A strategy for `n_categories` is drawn from for each item. If `well_conditioned`, so are the
+    A strategy for `n_states` is drawn from for each item. If `well_conditioned`, so are the
     profiles, as in `stochastic_matrices`, and the weights are within a factor of 3. Examples shrink
     towards equal weights.
     """
     k = drawn_count(draw, n_classes, "n_classes")
-    profiles = stochastic_matrices(k, n_categories, well_conditioned=well_conditioned)
+    profiles = stochastic_matrices(k, n_states, well_conditioned=well_conditioned)
     items = range(drawn_count(draw, n_items, "n_items"))
     return LatentClassModel(_weights(draw, k, well_conditioned), [draw(profiles) for _ in items])
 
