@@ -81,7 +81,7 @@ class Shards(Generic[_Shared]):
         restore: Callable[..., _Result],
         are_small: bool,
     ) -> list[_Result]:
-        """The results in the tasks' order. Those not yet in `checkpoint` are run, and kept there."""
+        """The results in the tasks' order. Those not in `checkpoint` are run, and kept there."""
         done = {
             key: restore(**kept) for key in tasks if checkpoint and (kept := checkpoint.get(key))
         }

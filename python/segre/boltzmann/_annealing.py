@@ -42,6 +42,8 @@ class Estimate(FrozenArrays):
         Each chain's own estimate of the log partition function.
     """
 
+    __module__ = "segre.boltzmann"
+
     quantity: str
     estimate: float
     standard_error: float

@@ -30,6 +30,9 @@ class RBMValues(NamedTuple):
     hidden: Floats
 
 
+RBMValues.__module__ = "segre.boltzmann"
+
+
 class RBM(Machine):
     """A restricted Boltzmann machine: ``p(x, y) ∝ exp(b·x + c·y + xᵀWy)`` on zeros and ones.
 

@@ -29,6 +29,8 @@ from segre.tensor import marginal
 class CPFit(CPDecomposition):
     """The result of `cp`: a `CPDecomposition`, and how well it fits."""
 
+    __module__ = "segre.decompose"
+
     #: The sum of the squared residuals, over the entries that are not masked.
     squared_error: float
     #: The norm of those residuals over the norm of those entries.

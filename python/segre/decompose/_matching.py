@@ -19,6 +19,8 @@ class FactorMatch(FrozenArrays):
     On each axis, ``estimate[axis][:, order] * scales[axis]`` is closest to ``reference[axis]``.
     """
 
+    __module__ = "segre.decompose"
+
     #: For each column of the reference, the column of the estimate that matches it.
     order: Indices
     #: Shape ``(n_axes, rank)``, with signs.

@@ -32,6 +32,8 @@ _RANKS_TRIED = 8
 class RankBounds:
     """The result of `rank_bounds`: ``lower <= rank <= upper``."""
 
+    __module__ = "segre.decompose"
+
     lower: int
     #: ``"flattening"``, ``"hyperdeterminant"``, ``"fooling set"`` or ``"supermodularity"``.
     lower_source: str

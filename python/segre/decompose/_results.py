@@ -51,6 +51,8 @@ class CPDecomposition(Pair):
     positive.
     """
 
+    __module__ = "segre.decompose"
+
     #: Shape ``(rank,)``.
     weights: Floats
     #: For each axis, a matrix of shape ``(size, rank)``.
@@ -94,6 +96,8 @@ class SymmetricDecomposition(Pair):
     odd order the weights are nonnegative; at even order they have signs, and each vector's
     largest entry is positive.
     """
+
+    __module__ = "segre.decompose"
 
     #: Shape ``(rank,)``.
     weights: Floats

@@ -33,6 +33,8 @@ class TuckerDecomposition(Pair):
     and descend in norm.
     """
 
+    __module__ = "segre.decompose"
+
     core: Floats
     #: For each axis, orthonormal columns of shape ``(size, rank)``.
     factors: tuple[Floats, ...]

@@ -30,6 +30,8 @@ Verdict = Literal["unique", "not unique", "undecided"]
 class Uniqueness:
     """The result of `uniqueness`. It is true only if the verdict is ``"unique"``."""
 
+    __module__ = "segre.decompose"
+
     #: ``"unique"`` and ``"not unique"`` are proved; ``"undecided"`` means that no test decides.
     verdict: Verdict
     #: The test that decided, in words.

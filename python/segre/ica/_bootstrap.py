@@ -24,6 +24,8 @@ _SEARCHES = {"direct": direct_order, "ica": ica_order}
 class EdgeFrequencies(FrozenArrays):
     """The pruned models of resampled data."""
 
+    __module__ = "segre.ica"
+
     #: Shape ``(n_resamples, dim, dim)``, each as in `CausalModel`.
     coefficients: Floats
     #: The resamples left out because they had a constant or collinear column.

@@ -29,6 +29,8 @@ _CLEARLY_NOT_GAUSSIAN = 13.8
 class CausalModel(FrozenArrays):
     """The model ``x = coefficients @ x + intercepts + noise``, with independent noises."""
 
+    __module__ = "segre.ica"
+
     #: The columns, causes first.
     order: Indices
     #: Entry ``[i, j]`` is the direct effect of column j on column i.

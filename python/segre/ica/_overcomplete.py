@@ -32,6 +32,8 @@ _UNRELIABLE = 0.3
 class OvercompleteMixing(FrozenArrays):
     """The result of `overcomplete_ica`: ``x = sources @ mixing.T + mean``, largest term first."""
 
+    __module__ = "segre.ica"
+
     #: Shape ``(n_channels, n_sources)``. Each column has length 1 and a positive largest entry.
     mixing: Floats
     mean: Floats

@@ -34,6 +34,8 @@ class Separation(Components):
     At order 3 each source is skewed to the right; at order 4 its largest loading is positive.
     """
 
+    __module__ = "segre.ica"
+
     #: The order of the cumulant that was made diagonal.
     order: int
     #: Each source's own cumulant: its skewness at order 3, its excess kurtosis at order 4.

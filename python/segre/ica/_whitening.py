@@ -20,6 +20,8 @@ from segre.moments._whitening import inverse_root, numerical_rank, require_more_
 class Components(FrozenArrays):
     """Channels as mixtures of sources: ``x ≈ sources @ mixing.T + mean``."""
 
+    __module__ = "segre.ica"
+
     #: Shape ``(n_channels, n_sources)``.
     mixing: Floats
     #: Shape ``(n_sources, n_channels)``; its product with `mixing` is the identity.

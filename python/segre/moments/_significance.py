@@ -30,6 +30,8 @@ _TIE = 1e-10
 class Significance:
     """The outcome of a test. A small `pvalue` is evidence against the `null` hypothesis."""
 
+    __module__ = "segre.moments"
+
     null: str
     statistic: float
     pvalue: float

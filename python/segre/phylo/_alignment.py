@@ -51,6 +51,8 @@ class Alignment(FrozenArrays):
     ['ACGT', 'AC-N']
     """
 
+    __module__ = "segre.phylo"
+
     names: tuple[str, ...]
     alphabet: str
     n_sites: int

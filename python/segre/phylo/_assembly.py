@@ -31,6 +31,9 @@ class QuartetWeight(NamedTuple):
     unresolved: float
 
 
+QuartetWeight.__module__ = "segre.phylo"
+
+
 @dataclass(frozen=True)
 class QuartetAssembly:
     """A tree assembled from quartets.
@@ -48,6 +51,8 @@ class QuartetAssembly:
     optimal
         Whether the search proved that no tree agrees with more weight.
     """
+
+    __module__ = "segre.phylo"
 
     tree: Tree
     weight: QuartetWeight

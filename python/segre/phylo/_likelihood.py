@@ -45,6 +45,9 @@ class EdgeContest(NamedTuple):
     alternatives: tuple[float, float]
 
 
+EdgeContest.__module__ = "segre.phylo"
+
+
 @dataclass(frozen=True, eq=False)
 class _Process(FrozenArrays):
     """The kernel's parameters, from which the far larger model is built if it is wanted."""
@@ -81,6 +84,8 @@ class LikelihoodFit(FrozenArrays):
     converged
         Whether the search ended because no move was left.
     """
+
+    __module__ = "segre.phylo"
 
     log_likelihood: float
     composition_pvalue: float

@@ -40,6 +40,8 @@ class Flattening(FrozenArrays):
         The sites left out because a taxon had a gap or a missing state.
     """
 
+    __module__ = "segre.phylo"
+
     matrix: "csr_array[np.float64]"
     row_taxa: tuple[str, ...]
     column_taxa: tuple[str, ...]
@@ -88,6 +90,8 @@ class PatternCounts(FrozenArrays):
     exact
         Whether the counts are exact probabilities, to which count thresholds do not apply.
     """
+
+    __module__ = "segre.phylo"
 
     names: tuple[str, ...]
     patterns: Codes

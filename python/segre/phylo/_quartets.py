@@ -46,6 +46,8 @@ class QuartetScores(FrozenArrays):
         Shape ``(q,)``: the sites at which none of the four is missing.
     """
 
+    __module__ = "segre.phylo"
+
     names: tuple[str, ...]
     quartets: Indices
     scores: Floats

@@ -21,6 +21,8 @@ class QuartetCensus:
         Scored quartets that cast no vote: for want of a usable site, or by a three-way tie.
     """
 
+    __module__ = "segre.phylo"
+
     choice: str
     possible: int
     scored: int
@@ -52,6 +54,8 @@ class TreeResult:
     absent_samples
         Samples that the species map lists and the data do not have.
     """
+
+    __module__ = "segre.phylo"
 
     tree: Tree
     method: str

@@ -33,6 +33,8 @@ class WindowScores(FrozenArrays):
         How many of each window's sites have no gap or missing state. Flattenings use only these.
     """
 
+    __module__ = "segre.phylo"
+
     starts: Indices
     stops: Indices
     scores: Floats
