@@ -54,3 +54,11 @@ def test_standard_input(segre_command, primates):
     assert run.stderr.startswith(b"<stdin>: 12 DNA sequences")
     twice = piped(primates.read_bytes(), "tree", "-", "--species", "-")
     assert (twice.returncode, b"only once" in twice.stderr) == (2, True)
+
+
+def test_an_input_is_not_overwritten_under_another_name(segre_command, primates):
+    Path("gene.nex").write_bytes(primates.read_bytes())
+    Path("other.nex").hardlink_to("gene.nex")
+    result = segre_command("tree", "gene.nex", "-o", "other.nex")
+    assert result.exit_code == 2
+    assert "already an input" in result.stderr

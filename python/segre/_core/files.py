@@ -62,4 +62,5 @@ def writing_to(place: str) -> Iterator[None]:
 
 def is_device(path: Path) -> bool:
     """Pipes and the likes of /dev/stdout are written to, never replaced."""
-    return (path.parts[:2] == ("/", "dev") and "shm" not in path.parts) or path.is_fifo()
+    is_in_dev = path.parts[:2] == ("/", "dev") and "shm" not in path.parts
+    return is_in_dev or path == Path(os.devnull) or path.is_fifo()

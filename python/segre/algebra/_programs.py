@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -69,8 +70,11 @@ def _run(program: str, arguments: list[str], folder: Path, deadline: Deadline) -
             ) from None
         finally:
             if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                if sys.platform == "win32":
+                    process.kill()
+                else:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
     if process.returncode:
         raise RuntimeError(f"{program} failed with status {process.returncode}: {output[-500:]}")
@@ -80,7 +84,7 @@ def _run(program: str, arguments: list[str], folder: Path, deadline: Deadline) -
 def singular(script: str, deadline: Deadline) -> list[str]:
     """The lines that a script prints."""
     with _folder() as folder:
-        (folder / "script").write_text(f"{script}\nquit;\n")
+        (folder / "script").write_text(f"{script}\nquit;\n", encoding="utf-8")
         output = _run("Singular", ["--quiet", "--no-rc", "--no-tty", "script"], folder, deadline)
     lines = output.splitlines()
     # It reports an error or an overflow, carries on, and exits with status 0.
@@ -95,5 +99,5 @@ def markov(design: Indices, deadline: Deadline) -> Indices:
         header = "{} {}".format(*design.shape)
         np.savetxt(folder / "model.mat", design, fmt="%d", header=header, comments="")
         _run("4ti2", ["--quiet", "model"], folder, deadline)
-        numbers = np.array((folder / "model.mar").read_text().split(), np.int64)
+        numbers = np.array((folder / "model.mar").read_text("utf-8").split(), np.int64)
     return numbers[2:].reshape(-1, design.shape[1])

@@ -18,12 +18,20 @@ from segre.phylo._folders import alignment_files
 
 def refuse_overwriting(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
     """No output may replace an input or another output."""
-    taken = {os.path.realpath(file): "an input" for path in inputs for file in _files(path)}
+    taken = {_identity(file): "an input" for path in inputs for file in _files(path)}
     for path in outputs:
         if path and path != "-" and not is_device(Path(path)):
-            if use := taken.get(os.path.realpath(path)):
+            if use := taken.get(_identity(path)):
                 raise click.UsageError(f"{path} is already {use}; write to another file")
-            taken[os.path.realpath(path)] = "an output"
+            taken[_identity(path)] = "an output"
+
+
+def _identity(path: str) -> object:
+    """One file can have several names, as on a disk that ignores case."""
+    with suppress(OSError, ValueError):
+        if (found := Path(path).stat()).st_ino:
+            return found.st_dev, found.st_ino
+    return os.path.realpath(path)
 
 
 def _files(path: str | None) -> list[str]:
@@ -46,7 +54,7 @@ def output(path: str | None) -> Iterator[TextIO]:
             yield cast(TextIO, stream)
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
     with writing_to("standard output"):
         yield sys.stdout
         sys.stdout.flush()
