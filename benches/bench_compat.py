@@ -47,7 +47,7 @@ def bench_drop_in_scipy() -> Iterator[Figure]:
 
 def bench_drop_in_tensorly_algebra() -> Iterator[Figure]:
     rivals, rng = (
-        _Rivals(tensorly, "TensorLy", "tensorly", "tensorly.tenalg"),
+        _Rivals(tensorly, "TensorLy", "tensorly", "tensorly.tenalg", rounds=25),
         np.random.default_rng(0),
     )
     for shape, case, modes in [((150,) * 3, "150³", (0, 1, 2)), ((4,) * 10, "4¹⁰", (0, 5, 8))]:
@@ -64,21 +64,26 @@ def bench_drop_in_tensorly_algebra() -> Iterator[Figure]:
 
 
 def bench_drop_in_tensorly_fits() -> Iterator[Figure]:
-    rivals = _Rivals(tensorly, "TensorLy", "tensorly.decomposition", rounds=2)
+    rivals = _Rivals(tensorly, "TensorLy", "tensorly.decomposition")
     for size, rank in [(20, 3), (80, 8)]:
         rng = np.random.default_rng(0)
         t = tensorly.cp_to_tensor((None, rng.uniform(size=(3, size, rank)) ** 3))
         t += 0.1 * t.std() * rng.uniform(size=t.shape)
-        for name in ("parafac", "non_negative_parafac", "tucker"):
+        names = "parafac", "non_negative_parafac", "tucker"
+        for name, is_watched in [*((n, False) for n in names), *((n, True) for n in names[:2])]:
             ranks = [rank] * 3 if name == "tucker" else rank
             errors: list[float] = []
 
             def error(fit: Any, t: Any = t, errors: list[float] = errors) -> float:
-                """The two stop at different points, so ours need only be no further from `t`."""
-                errors.append(float(np.linalg.norm(fit.to_tensor() - t) / np.linalg.norm(t)))
+                """The two may stop apart, so ours need only be no further from `t`."""
+                dense = (fit[0] if isinstance(fit, tuple) else fit).to_tensor()
+                errors.append(float(np.linalg.norm(dense - t) / np.linalg.norm(t)))
                 return min(errors)
 
-            figure = rivals.race(name, f"{size}³, rank {rank}", t, ranks, view=error, rtol=1e-4)
+            case = f"{size}³, rank {rank}" + ", return_errors" * is_watched
+            figure = rivals.race(
+                name, case, t, ranks, view=error, rtol=1e-4, return_errors=is_watched
+            )
             yield replace(figure, note=f"error {errors[0]:.4f}, and TensorLy's {errors[1]:.4f}")
 
 

@@ -77,6 +77,15 @@ def test_products_with_factors(case, rank, weighted):
     assert_same("cp_to_tensor", terms, t != 0)
 
 
+def test_a_mask_is_kept_or_refused():
+    t = np.ma.masked_less(np.arange(40.0**3).reshape(40, 40, 40), 50)
+    np.testing.assert_array_equal(ours.unfold(t, 1).mask, tl.unfold(t, 1).mask)
+    np.testing.assert_array_equal(ours.fold(ours.unfold(t, 1), 1, t.shape).mask, t.mask)
+    for call in (lambda: ours.mode_dot(t, np.ones(40), 0), lambda: ours.parafac(t, 1)):
+        with pytest.raises(InputError, match="tensor has masked entries"):
+            call()
+
+
 def test_the_weights_count_for_a_matrix_too():
     terms = [3], [np.ones((2, 1))] * 2
     assert ours.unfolding_dot_khatri_rao(np.eye(2), terms, 0).tolist() == [[3], [3]]

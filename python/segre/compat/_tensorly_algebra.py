@@ -35,13 +35,13 @@ def unfold(tensor: ArrayLike, mode: int) -> NDArray[Any]:
     axis = _as_mode(mode, array.ndim)
     before, after = _around(array.shape, axis)
     size = array.shape[axis]
-    is_interleaved = before > 1 and size > 1 and after > 1
-    if array.size >= _LARGE and is_interleaved and array.flags.c_contiguous:
-        return _interleaved_rows(array.reshape(before, size, after))
-    # In Fortran order, two other axes cannot be joined without transposing them.
-    n_others = sum(length > 1 for length in array.shape) - (size > 1)
-    if _suits_kernels(array) and n_others > 1 and array.flags.f_contiguous:
-        return flatten(array, axis)
+    if array.size >= _LARGE and not isinstance(array, np.ma.MaskedArray):
+        if array.flags.c_contiguous and min(before, size, after) > 1:
+            return _interleaved_rows(array.reshape(before, size, after))
+        # In Fortran order, two other axes cannot be joined without transposing them.
+        n_others = sum(length > 1 for length in array.shape) - (size > 1)
+        if array.flags.f_contiguous and n_others > 1 and _suits_kernels(array):
+            return flatten(array, axis)
     order = [axis, *range(axis), *range(axis + 1, array.ndim)]
     return array.transpose(order).reshape(size, before * after)
 
@@ -61,7 +61,10 @@ def mode_dot(
 
     With `transpose`, a matrix's conjugate transpose is applied.
     """
-    array, operand = _as_array(tensor, "tensor"), _as_array(matrix_or_vector, "matrix_or_vector")
+    array, operand = (
+        _as_numbers(tensor, "tensor"),
+        _as_numbers(matrix_or_vector, "matrix_or_vector"),
+    )
     axis = _as_mode(mode, array.ndim)
     matrix = operand.conj().T if transpose and operand.ndim == 2 else np.atleast_2d(operand)
     if operand.ndim not in (1, 2) or matrix.shape[1] != array.shape[axis]:
@@ -82,7 +85,7 @@ def unfolding_dot_khatri_rao(tensor: ArrayLike, cp_tensor: Any, mode: int) -> ND
 
     `cp_tensor` is a pair ``(weights, factors)``, whose weights scale the columns unless ``None``.
     """
-    array = _as_array(tensor, "tensor")
+    array = _as_numbers(tensor, "tensor")
     axis = _as_mode(mode, array.ndim)
     weights, factors = as_terms(cp_tensor, "cp_tensor", ignored=axis)
     others = [*factors[:axis], *factors[axis + 1 :]]
@@ -112,7 +115,7 @@ def cp_to_tensor(cp_tensor: Any, mask: ArrayLike | None = None) -> Any:
         dense = (_khatri_rao(factors[:cut]) @ _khatri_rao(factors[cut:]).T).reshape(shape)
     if mask is None:
         return dense
-    flags = _as_array(mask, "mask")
+    flags = _as_numbers(mask, "mask")
     return dense * (flags.reshape(shape) if flags.size == dense.size else flags)
 
 
@@ -174,11 +177,11 @@ def as_terms(
         given = list(given)
     except (TypeError, ValueError):
         raise InputError(f"{name} is not a pair; give (weights, factors)") from None
-    factors = [_as_array(factor, "a factor") for factor in given]
+    factors = [_as_numbers(factor, "a factor") for factor in given]
     factors = [factor[:, None] if factor.ndim == 1 else factor for factor in factors]
     ranks = {factor.shape[1:] for at, factor in enumerate(factors) if at != ignored}
     if weights is not None:
-        weights = _as_array(weights, "weights")
+        weights = _as_numbers(weights, "weights")
         ranks.add(weights.shape)
     if not factors or len(ranks) != 1 or len(min(ranks)) != 1:
         raise InputError(
@@ -192,7 +195,16 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
     if hasattr(values, "__dlpack__") and not isinstance(values, np.ndarray):
         kind = f"{type(values).__module__}.{type(values).__name__}"
         raise InputError(f"{name} is a {kind}; only the NumPy backend is supported")
-    return np.asarray(values)
+    return values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+
+
+def _as_numbers(values: Any, name: str) -> NDArray[Any]:
+    array = _as_array(values, name)
+    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
+        raise InputError(f"{name} has masked entries; fill them first")
+    if array.dtype.kind not in "biufcO":
+        raise InputError(f"{name} has dtype {array.dtype}; give numbers")
+    return np.asarray(array)
 
 
 def _as_mode(mode: int, n_axes: int) -> int:

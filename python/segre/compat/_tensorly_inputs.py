@@ -82,7 +82,9 @@ def is_named(init: Any) -> bool:
 def singular_vectors(matrix: Array, count: int) -> Array:
     """Up to `count` leading left ones, each with its largest entry positive, as in TensorLy."""
     if matrix.dtype.kind == "c":
-        narrow = np.linalg.qr(matrix.T, mode="r").T if len(matrix) < len(matrix.T) else matrix
+        narrow = (
+            np.asarray(np.linalg.qr(matrix.T, "r")).T if len(matrix) < len(matrix.T) else matrix
+        )
         vectors = np.linalg.svd(narrow, full_matrices=False).U[:, :count]
     else:
         vectors = leading_vectors(rescaled(matrix)[0], count)[0]

@@ -1,7 +1,7 @@
 """A CP fit one sweep at a time, for the options that watch or alter each step."""
 
-import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Sweeps:
         factors = self.factors
         grams = [factor.T @ factor.conj() for factor in factors]
         for axis in self.free_axes:
-            gram = math.prod(grams[:axis] + grams[axis + 1 :])
+            gram = reduce(np.multiply, grams[:axis] + grams[axis + 1 :])
             product = contracted(self._tensor, factors, axis)
             if self.nonnegative:
                 factors[axis] = _nonnegative_step(factors[axis], gram, product)

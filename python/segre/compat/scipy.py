@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from segre._core.arrays import Floats, as_integers, as_real
 from segre._core.errors import InputError
+from segre._core.warn import warn
 from segre.compat._slice_moments import slice_moments
 
 __all__ = ["kstat", "moment"]
@@ -146,8 +146,7 @@ class _Slices:
             self.sizes -= np.count_nonzero(self._absent, axis=1)
         if not self.sizes.all():
             message = f"a slice of {name} has no samples, so its result is NaN"
-            # The caller of `moment`, whose samples are `a`, is beyond its wrapper.
-            warnings.warn(message, RuntimeWarning, stacklevel=4 if name == "a" else 3)
+            warn(message, RuntimeWarning)
 
     def centres(self, center: ArrayLike) -> NDArray[Any]:
         """One for all slices, or one for each."""
