@@ -6,7 +6,7 @@ from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils import estimator_checks
 
 from segre import InputError, estimators
 from segre.estimators import JADE, RBM, LatentClass, ProbabilisticPCA, SpectralLDA
@@ -26,7 +26,9 @@ def seeded(name):
 
 @every_estimator
 def test_passes_scikit_learns_checks(name):
-    results = check_estimator(getattr(estimators, name)(), on_skip=None)
+    results = estimator_checks.check_estimator(getattr(estimators, name)(), on_skip=None)
+    estimator_checks.check_dataframe_column_names_consistency(name, seeded(name))
+    estimator_checks.check_transformer_get_feature_names_out_pandas(name, seeded(name))
     assert sum(result["status"] == "passed" for result in results) > 40
 
 
@@ -111,6 +113,25 @@ def test_rbm_scores_are_log_probabilities(method):
     fitted = RBM(2, method=method, random_state=0).fit(np.r_[states, states[:3]])
     assert np.exp(fitted.score_samples(states)).sum() == pytest.approx(1)
     assert fitted.thresholds_.tolist() == [0.5] * 3
+
+
+def test_a_default_rbm_learns_from_few_samples_dense_or_sparse():
+    x = load_iris().data > load_iris().data.mean(axis=0)
+    fitted = RBM(random_state=0).fit(sparse.csr_matrix(x))
+    independent = -stats.bernoulli(x.mean(axis=0)).entropy().sum()
+    assert fitted.score(x) > independent + 0.5
+    np.testing.assert_array_equal(fitted.components_, RBM(random_state=0).fit(x).components_)
+
+
+@pytest.mark.parametrize(("estimator", "most"), [(JADE, 4), (ProbabilisticPCA, 3)])
+def test_collinear_features_bound_the_components(estimator, most):
+    with pytest.raises(InputError, match=f"n_components is 5; .* from 1 to {most}"):
+        estimator(5).fit(np.tile(load_iris().data, 2))
+
+
+def test_bytes_are_categories():
+    fitted = LatentClass(random_state=0).fit(np.array([[b"a", b"b"], [b"b", b"a"]] * 3))
+    assert fitted.components_.shape == (2, 4)
 
 
 def test_a_large_rbm_is_scored_by_annealing():

@@ -45,8 +45,9 @@ class JADE(Transformer):
         x = self._read(X, fitting=True, ensure_min_samples=2)
         varying = varying_columns(x)
         kept = x if varying.all() else x[:, varying]
-        wanted = dimension(kept) if self.n_components is None else self.n_components
-        count = as_integer(wanted, "n_components", low=1, high=kept.shape[1])
+        most = dimension(kept)
+        wanted = most if self.n_components is None else self.n_components
+        count = as_integer(wanted, "n_components", low=1, high=most)
         found = jade(
             kept,
             count,

@@ -128,7 +128,7 @@ class LatentClass(Density):
 
 
 def _text_or_numbers(column: NDArray[Any]) -> NDArray[Any]:
-    if column.dtype.kind in "OUT" and any(isinstance(value, str) for value in column):
+    if column.dtype.kind in "OSUT" and any(isinstance(value, str | bytes) for value in column):
         return column.astype(object)
     numbers = column.astype(np.float64)
     assert_all_finite(numbers, allow_nan=True, input_name="X")

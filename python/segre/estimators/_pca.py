@@ -6,6 +6,7 @@ import numpy as np
 
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats
+from segre._core.errors import InputError
 from segre.estimators._base import Density, dimension, varying_columns
 from segre.gaussian import FactorModel, fit_probabilistic_pca
 
@@ -38,8 +39,10 @@ class ProbabilisticPCA(Density):
         x = self._read(X, fitting=True, ensure_min_samples=3, ensure_min_features=2)
         varying = varying_columns(x)
         kept = x if varying.all() else x[:, varying]
-        wanted = max(dimension(kept) - 1, 1) if self.n_components is None else self.n_components
-        count = as_integer(wanted, "n_components", low=1, high=max(kept.shape[1] - 1, 1))
+        if (most := dimension(kept) - 1) < 1:
+            raise InputError("the samples of X lie on a line; give two or more directions")
+        wanted = most if self.n_components is None else self.n_components
+        count = as_integer(wanted, "n_components", low=1, high=most)
         found = fit_probabilistic_pca(kept, count).model
 
         # The noise is the mean of the other eigenvalues, and each constant feature adds a zero.

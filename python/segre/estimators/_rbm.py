@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from segre._core.arguments import as_generator, as_integer, as_number, draw_seed
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.runtime import require_memory
 from segre.boltzmann import fit_rbm, fit_rbm_pcd
 from segre.estimators._base import Density, Seed, as_rng
 
 # With a layer of at most this many units, the exact partition function takes seconds.
 _EXACT_UNITS = 24
+# Ten epochs over a few hundred samples end before the weights have left their start.
+_MIN_EPOCHS, _MIN_UPDATES = 10, 2000
 
 
 class RBM(Density):
@@ -32,7 +35,7 @@ class RBM(Density):
         ``"pcd"`` for `segre.boltzmann.fit_rbm_pcd`, or ``"exact"`` for `fit_rbm`, which needs one
         small layer.
     learning_rate, batch_size, n_epochs
-        For ``"pcd"``.
+        For ``"pcd"``. By default there are 10 epochs, or enough for 2,000 updates if that is more.
     penalty, tol, max_iter
         For ``"exact"``: its `penalty`, `tolerance` and `max_iterations`.
     random_state
@@ -60,7 +63,7 @@ class RBM(Density):
         method: Literal["pcd", "exact"] = "pcd",
         learning_rate: float = 0.1,
         batch_size: int = 10,
-        n_epochs: int = 10,
+        n_epochs: int | None = None,
         penalty: float = 0.0,
         tol: float = 1e-4,
         max_iter: int = 2000,
@@ -79,7 +82,7 @@ class RBM(Density):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on the samples `X`. `y` is not used."""
-        x = self._read(X, fitting=True)
+        x = self._dense(X, fitting=True)
         count = as_integer(self.n_components, "n_components", low=1)
         rng = as_generator(as_rng(self.random_state))
         self.thresholds_ = _thresholds(x, self.binarize)
@@ -99,12 +102,14 @@ class RBM(Density):
                 f"penalty is {self.penalty!r}, and 'pcd' has none; give method='exact'"
             )
         else:
+            n_batches = math.ceil(len(x) / as_integer(self.batch_size, "batch_size", low=1))
+            enough = max(_MIN_EPOCHS, math.ceil(_MIN_UPDATES / n_batches))
             found = fit_rbm_pcd(
                 self._states(x),
                 count,
                 learning_rate=self.learning_rate,
                 batch_size=self.batch_size,
-                n_epochs=self.n_epochs,
+                n_epochs=enough if self.n_epochs is None else self.n_epochs,
                 rng=rng,
             )
         self.model_, self.n_iter_ = found.model, found.iterations
@@ -116,7 +121,7 @@ class RBM(Density):
 
     def transform(self, X: Any) -> Floats:
         """The probability that each hidden unit is on, given each sample."""
-        states = self._states(self._read(X))
+        states = self._states(self._dense(X))
         return self.model_.hidden_probabilities(states)
 
     def score_samples(self, X: Any) -> Floats:
@@ -125,11 +130,23 @@ class RBM(Density):
         It is exact if a layer has at most 24 units. Beyond that the partition function is
         estimated by annealing, with the same result in every call.
         """
-        states = self._states(self._read(X))
+        states = self._states(self._dense(X))
         if min(self.components_.shape) <= _EXACT_UNITS:
             return self.model_.log_likelihoods(states)
         annealed = self.model_.estimate_log_partition(rng=self._annealing_seed)
         return -self.model_.free_energy(states) - annealed.estimate
+
+    def _dense(self, x: Any, *, fitting: bool = False) -> Floats:
+        values = self._read(x, fitting=fitting, accept_sparse="csr")
+        if isinstance(values, np.ndarray):
+            return values
+        require_memory(8 * math.prod(values.shape), "a dense copy of X", "give fewer samples")
+        return np.asarray(values.toarray())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _states(self, x: Floats) -> NDArray[Any]:
         return x if self.thresholds_ is None else x > self.thresholds_
