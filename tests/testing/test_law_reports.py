@@ -90,12 +90,12 @@ def test_a_function_may_overwrite_its_input_and_warn():
     assert laws.check_moment(in_place, central=True, max_examples=5) is None
 
 
-def test_the_tolerance_admits_single_precision():
+def test_rtol_admits_single_precision():
     def single(*arguments):
         return np.float32(segre.boltzmann.RBM(*arguments).log_partition())
 
-    assert failure(laws.check_log_partition, single).law == "independence"
-    laws.check_log_partition(single, tolerance=1e-6, max_examples=5)
+    assert "give rtol=1e-4" in str(failure(laws.check_log_partition, single))
+    laws.check_log_partition(single, rtol=1e-6, max_examples=5)
 
 
 def test_a_quartet_method_may_name_its_winner():
@@ -122,7 +122,7 @@ def test_checks_run_in_threads():
         (laws.check_cumulant, {"orders": 0}),
         (laws.check_cumulant, {"skip": "symetry"}),
         (laws.check_cumulant, {"max_examples": 0}),
-        (laws.check_cumulant, {"tolerance": np.nan}),
+        (laws.check_cumulant, {"rtol": np.nan}),
         (laws.check_cumulant, {"rng": "seed"}),
         (laws.check_mttkrp, {"skip": ["definition"]}),
         (laws.check_flattening, {"max_rows": 0}),

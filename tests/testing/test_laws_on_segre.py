@@ -70,8 +70,8 @@ CASES = {
         separation(graphs.UndirectedGraph),
         {"kind": "undirected"},
     ),
-    "cp": (laws.check_decomposition, partial(decompose.cp, rng=0), {"tolerance": 1e-8}),
-    "jennrich": (laws.check_decomposition, partial(decompose.jennrich, rng=0), {"tolerance": 1e-8}),
+    "cp": (laws.check_decomposition, partial(decompose.cp, rng=0), {"rtol": 1e-8}),
+    "jennrich": (laws.check_decomposition, partial(decompose.jennrich, rng=0), {"rtol": 1e-8}),
     "nonnegative cp": (
         laws.check_decomposition,
         partial(decompose.cp, nonnegative=True, rng=0),

@@ -17,6 +17,7 @@ from segre.testing.reference._quartets import flattenings
 
 def cumulant(x, order, bug=None):
     x = x[:1024] if bug == "first block only" else x
+    x = x.astype(int) if bug == "whole numbers" else x
     if order == 1:
         return x.mean(axis=0)
     centred = x if bug in ("no centring", "raw moments") else x - x.mean(axis=0)
@@ -56,6 +57,7 @@ def flatten(t, rows, bug=None):
 
 
 def marginal(t, keep, bug=None):
+    t = {"whole numbers": t.astype(int), "clipped": t.clip(min=0)}.get(bug, t)
     total = (t.mean if bug == "mean" else t.sum)(tuple(set(range(t.ndim)) - set(keep)))
     return total.transpose(np.argsort(keep if bug == "inverse order" else np.argsort(keep)))
 
@@ -90,7 +92,7 @@ def leaf_tensor(edges, root, leaves, bug=None):
 
 def likelihood(edges, root, leaves, states, bug=None):
     k, below, scale = len(root), {}, 0
-    for leaf, row in zip(leaves, states, strict=True):
+    for leaf, row in zip(sorted(leaves) if bug == "sorted leaves" else leaves, states, strict=True):
         seen = np.eye(k)[row]
         below[leaf] = (
             seen if bug == "-1 is the last state" else seen + (1 - seen) * (row < 0)[:, None]
@@ -205,6 +207,7 @@ PLANTED = [
             "one pairing thrice": "symmetry",
             "no centring": "shift",
             "standardised": "multilinearity",
+            "whole numbers": "multilinearity",
             "moment for cumulant": "additivity",
             "sign": "definition",
             "first block only": "replication",
@@ -237,7 +240,17 @@ PLANTED = [
         },
     ),
     (laws.check_flattening, flatten, {}, {"no transpose": "rank_one"}),
-    (laws.check_marginal, marginal, {}, {"mean": "total", "inverse order": "definition"}),
+    (
+        laws.check_marginal,
+        marginal,
+        {},
+        {
+            "mean": "total",
+            "clipped": "total",
+            "whole numbers": "definition",
+            "inverse order": "definition",
+        },
+    ),
     (
         laws.check_multilinear,
         multilinear,
@@ -263,6 +276,7 @@ PLANTED = [
         {},
         {
             "transposed": "definition",
+            "sorted leaves": "definition",
             "-1 is the last state": "missing_states",
             "product of sites": "many_sites",
             "no rescaling": "rare_sites",

@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import random
 
@@ -69,6 +70,53 @@ def test_stated_bounds_hold(matrix, p, covariance):
     assert np.linalg.norm(np.linalg.inv(matrix), np.inf) <= 5 + 1e-9
     assert p.max() <= 1000 * p.min() * (1 + 1e-9)
     assert np.linalg.eigvalsh(covariance)[0] >= 0.25 - 1e-9
+
+
+@few
+@given(st.integers(1, 4), st.integers(1, 5), st.sampled_from([1.1, 3, 100]), st.data())
+def test_factors_and_covariances_keep_their_condition(n_rows, rank, bound, data):
+    flags = {"nonnegative": data.draw(st.booleans()), "generic": data.draw(st.booleans())}
+    options = {"max_condition": st.just(bound), **flags}
+    factor = data.draw(strategies.factor_matrices(st.just(n_rows), rank, **options))
+    assert factor.shape == (n_rows, rank)
+    assert factor.min() >= 0 or not flags["nonnegative"]
+    for pair in itertools.combinations(factor.T, 2):
+        assert np.linalg.matrix_rank(pair) == min(n_rows, 2)
+    for matrix in (factor, data.draw(strategies.covariances(max_condition=bound))):
+        assert np.linalg.cond(matrix) <= bound * (1 + 1e-9)
+
+
+def test_entries_shrink_too():
+    terms = smallest(strategies.cp_decompositions((2, 2, 2), 2), lambda cp: cp.tensor().min() < 0)
+    assert set(np.abs(terms.factors).flat) == {0, 1}
+    network = smallest(strategies.bayesian_networks(min_states=2, generic=False))
+    assert network.tensor().tolist() == [0.5, 0.5]
+    fields = strategies.markov_random_fields(max_variables=2, generic=False)
+    [(_, logs)] = smallest(fields, lambda field: np.ptp(field.tensor()) > 0.2).log_factors
+    assert sorted(np.abs(logs)) == [0, 0.5]
+
+
+def test_a_failure_shows_the_parameters():
+    @settings(phases=[Phase.generate, Phase.shrink])
+    @given(strategies.rbms())
+    def uncoupled(rbm):
+        assert not rbm.weights.any()
+
+    with pytest.raises(AssertionError) as caught:
+        uncoupled()
+    assert "RBM(array([[0.125]]), array([0.]), array([0.]))" in "".join(caught.value.__notes__)
+
+
+@pytest.mark.parametrize("name", strategies.__all__)
+@pytest.mark.parametrize("wrong", [-1, np.nan, "x"])
+def test_every_argument_is_checked(name, wrong):
+    strategy = getattr(strategies, name)
+    parameters = inspect.signature(strategy).parameters
+    needed = {key: 2 for key, p in parameters.items() if p.default is p.empty}
+    for key, parameter in parameters.items():
+        if not isinstance(parameter.default, bool):
+            with pytest.raises(InvalidArgument, match=key):
+                smallest(strategy(**{**needed, key: wrong}))
 
 
 @settings(max_examples=10)

@@ -6,8 +6,9 @@ that failed and shows the smallest input found, as code to paste. Every check ta
 
 max_examples
     The number of inputs for each law.
-tolerance
-    The error allowed, as a share of the expected answer's largest entry, or of 1 if that is less.
+rtol
+    The error allowed, as a share of the size of the answer or of its terms. For single precision
+    give 1e-4: from 1e-5 up, the inputs stay within what float32 can compute.
 skip
     The names of laws to leave out.
 rng
@@ -19,6 +20,11 @@ Examples
 >>> check_cumulant(segre.moments.cumulant, max_examples=5)
 """
 
+from segre._core.optional import require
+
+require("hypothesis", "hypothesis", __name__)
+
+# ruff: noqa: E402
 from segre.testing.laws._decompositions import check_decomposition, check_tucker
 from segre.testing.laws._markov import check_leaf_tensor, check_tree_likelihood
 from segre.testing.laws._moments import check_cumulant, check_moment

@@ -23,7 +23,7 @@ def check_decomposition(
     nonnegative: bool = False,
     max_axes: int = 4,
     max_examples: int = 50,
-    tolerance: float = 1e-3,
+    rtol: float = 1e-3,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -73,14 +73,14 @@ def check_decomposition(
         require(least >= 0, f"the answer has {least}")
 
     laws: list[Law] = [exact_recovery, scale, *[nonnegativity] * bool(nonnegative)]
-    check(function, laws, max_examples, tolerance, skip, rng)
+    check(function, laws, max_examples, rtol, skip, rng)
 
 
 def check_tucker(
     function: Function,
     *,
     max_examples: int = 50,
-    tolerance: float = 1e-6,
+    rtol: float = 1e-6,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -122,11 +122,11 @@ def check_tucker(
         tails = [values[rank:] for values, rank in zip(spectra, core.shape, strict=True)]
         bound = np.linalg.norm(np.concatenate(tails))
         error = np.linalg.norm(t - np.einsum("abc,ia,jb,kc", core, *factors))
-        holds = error <= bound + trial.tolerance * np.linalg.norm(t)
+        holds = error <= bound + trial.rtol * np.linalg.norm(t)
         require(holds, f"the error is {error:.6g}, above the bound {bound:.6g}")
 
     laws: list[Law] = [orthonormality, projection, quasi_optimality]
-    check(function, laws, max_examples, tolerance, skip, rng)
+    check(function, laws, max_examples, rtol, skip, rng)
 
 
 def _cp_subscripts(n_axes: int) -> str:

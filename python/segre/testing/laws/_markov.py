@@ -22,7 +22,7 @@ def check_leaf_tensor(
     binary: bool = False,
     uniform_root: bool = False,
     max_examples: int = 50,
-    tolerance: float = 1e-9,
+    rtol: float = 1e-9,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -88,7 +88,7 @@ def check_leaf_tensor(
         trial.equal(p, model.tensor().value)
 
     laws: list[Law] = [total_probability, leaf_order, marginals, edge_rank, definition]
-    check(function, laws, max_examples, tolerance, skip, rng)
+    check(function, laws, max_examples, rtol, skip, rng)
 
 
 def check_tree_likelihood(
@@ -98,7 +98,7 @@ def check_tree_likelihood(
     binary: bool = False,
     uniform_root: bool = False,
     max_examples: int = 50,
-    tolerance: float = 1e-9,
+    rtol: float = 1e-9,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -136,8 +136,10 @@ def check_tree_likelihood(
 
     def rare_sites(trial: Trial) -> None:
         """A site less likely than the least float has a finite logarithm, as on a large tree."""
-        model = _model(trial, size, binary, uniform_root, min_leaves=4)
-        k, exponent = len(model.root_distribution), trial.choice(10, 100)
+        # Rescaling once at each node is enough if no node has more than two children.
+        model = _model(trial, size, True, uniform_root, min_leaves=4)
+        k = len(model.root_distribution)
+        exponent = trial.choice(10, 15 if trial.allows_single_precision else 100)
         row = np.array([10.0**-exponent, *[(1 - 10.0**-exponent) / (k - 1)] * (k - 1)])
         # Whatever its parent's state, each leaf is in state 0 with this small chance.
         model.edges.update({e: np.tile(row, (k, 1)) for e in model.edges if e[1] in model.leaves})
@@ -145,7 +147,7 @@ def check_tree_likelihood(
         trial.equal(trial.array((), *model, states), len(states) * math.log(row[0]))
 
     laws: list[Law] = [definition, missing_states, many_sites, rare_sites]
-    check(function, laws, max_examples, tolerance, skip, rng)
+    check(function, laws, max_examples, rtol, skip, rng)
 
 
 def _state_count(n_states: int | None) -> int | None:
@@ -158,4 +160,5 @@ def _model(
     k, generator = n_states or trial.integer(2, 4), trial.generator()
     tree = trial.draw(trees(min_leaves=min_leaves, max_leaves=5, binary=binary, rooted=True))
     root = np.full(k, 1 / k) if uniform_root else sixteenths(generator, k)
-    return model_on(tree, root, lambda: sixteenths(generator, k, k))
+    model = model_on(tree, root, lambda: sixteenths(generator, k, k))
+    return model._replace(leaves=[model.leaves[at] for at in trial.permutation(len(tree.leaves))])

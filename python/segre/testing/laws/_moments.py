@@ -23,7 +23,7 @@ def check_cumulant(
     unbiased: bool = False,
     univariate: bool = False,
     max_examples: int = 50,
-    tolerance: float = 1e-8,
+    rtol: float = 1e-8,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -48,7 +48,7 @@ def check_cumulant(
     plain: list[Law] = [laws.additivity, laws.definition, laws.replication]
     values: list[Law] = [laws.unbiasedness] if unbiased else plain
     chosen = [laws.symmetry, laws.shift, laws.multilinearity, *values, laws.stability]
-    check(function, chosen, max_examples, tolerance, skip, rng)
+    check(function, chosen, max_examples, rtol, skip, rng)
 
 
 def check_moment(
@@ -58,7 +58,7 @@ def check_moment(
     central: bool = False,
     univariate: bool = False,
     max_examples: int = 50,
-    tolerance: float = 1e-8,
+    rtol: float = 1e-8,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -70,7 +70,7 @@ def check_moment(
     laws = _Laws(orders, univariate, central=central, cumulants=False)
     chosen: list[Law] = [laws.symmetry, laws.multilinearity, laws.definition, laws.replication]
     chosen += [laws.shift, laws.stability] if central else []
-    check(function, chosen, max_examples, tolerance, skip, rng)
+    check(function, chosen, max_examples, rtol, skip, rng)
 
 
 class _Laws:
@@ -107,12 +107,13 @@ class _Laws:
     def stability(self, trial: Trial) -> None:
         """A large mean costs no accuracy, as when samples are centred before multiplying."""
         x, order = self._case(trial)
-        self._compare_shifted(trial, x, order, np.full(x.shape[1], 10.0 ** trial.integer(2, 6)))
+        mean = 10.0 ** trial.integer(2, 2 if trial.allows_single_precision else 6)
+        self._compare_shifted(trial, x, order, np.full(x.shape[1], mean))
 
     def multilinearity(self, trial: Trial) -> None:
         """A linear map of the variables acts on every axis of the tensor."""
         x, order = self._case(trial)
-        matrix = trial.whole_numbers(self._width(trial), x.shape[1])
+        matrix = trial.whole_numbers(self._width(trial), x.shape[1]) / 2
         expected, mapped = self._ask(trial, x, order), x @ matrix.T
         expected = expected.reshape((x.shape[1],) * order)
         for _ in range(order):

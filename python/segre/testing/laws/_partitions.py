@@ -19,7 +19,7 @@ def check_log_partition(
     family: Literal["rbm", "ising"] = "rbm",
     spins: tuple[int, int] = (0, 1),
     max_examples: int = 50,
-    tolerance: float = 1e-9,
+    rtol: float = 1e-9,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -85,4 +85,4 @@ def check_log_partition(
         trial.equal(trial.array((), *parameters), by_enumeration(*parameters), scale=scale)
 
     laws: list[Law] = [independence, relabelling, definition, overflow]
-    check(function, laws, max_examples, tolerance, skip, rng)
+    check(function, laws, max_examples, rtol, skip, rng)

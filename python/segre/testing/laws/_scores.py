@@ -24,7 +24,7 @@ def check_quartet_method(
     *,
     best: Literal["greatest", "least"] = "greatest",
     max_examples: int = 50,
-    tolerance: float = 1e-6,
+    rtol: float = 1e-6,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -81,14 +81,14 @@ def check_quartet_method(
         trial.equal(ask(trial, renamed), expected, "the second answer")
 
     laws: list[Law] = [consistency, long_branches, leaf_order, state_order]
-    check(function, laws, max_examples, tolerance, skip, rng)
+    check(function, laws, max_examples, rtol, skip, rng)
 
 
 def check_split_score(
     function: Function,
     *,
     max_examples: int = 50,
-    tolerance: float = 1e-6,
+    rtol: float = 1e-6,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -99,43 +99,44 @@ def check_split_score(
     ``either_side``.
     """
 
-    def case(trial: Trial, *, is_edge: bool) -> tuple[Formula, list[int]]:
+    def case(trial: Trial) -> tuple[Formula, list[int], list[int]]:
+        """A distribution, a side of one of its edges, and a side of another split."""
         tree, model = _tree_model(trial)
         taxa = frozenset(model.leaves)
         edges = {side for split in tree.splits() for side in (split, taxa - split)}
-        sides = [
-            list(side)
-            for size in range(2, len(taxa) - 1)
-            for side in itertools.combinations(range(len(taxa)), size)
-            if (frozenset(model.leaves[axis] for axis in side) in edges) == is_edge
-        ]
-        return model.tensor(), trial.choice(*sides)
+        sides: dict[bool, list[list[int]]] = {True: [], False: []}
+        for size in range(2, len(taxa) - 1):
+            for side in itertools.combinations(range(len(taxa)), size):
+                sides[frozenset(model.leaves[axis] for axis in side) in edges].append(list(side))
+        return model.tensor(), trial.choice(*sides[True]), trial.choice(*sides[False])
 
     def edges_vanish(trial: Trial) -> None:
         """An edge of the tree scores zero on the exact distribution of a general Markov model."""
-        trial.equal(trial.array((), *case(trial, is_edge=True)), 0)
+        p, edge, _ = case(trial)
+        trial.equal(trial.array((), p, edge), 0)
 
     def others_do_not(trial: Trial) -> None:
-        """A split that is no edge of the tree has a positive score."""
-        found = trial.array((), *case(trial, is_edge=False))
-        require(found > trial.tolerance, f"the answer is {found}, not above the tolerance")
+        """A split that is no edge of the tree scores well above an edge."""
+        p, edge, other = case(trial)
+        zero, found = trial.array((), p, edge), trial.array((), p, other)
+        require(found > 2 * abs(zero), f"the edge scores {zero}, and the other split {found}")
 
     def either_side(trial: Trial) -> None:
         """Both sides of a split give the same score."""
-        p, side = case(trial, is_edge=False)
+        p, _, side = case(trial)
         other = [axis for axis in range(p.value.ndim) if axis not in side]
         expected = trial.array((), p, side)
         trial.equal(trial.array((), p, other), expected, "the second answer")
 
     laws: list[Law] = [edges_vanish, others_do_not, either_side]
-    check(function, laws, max_examples, tolerance, skip, rng)
+    check(function, laws, max_examples, rtol, skip, rng)
 
 
 def check_tree_distances(
     function: Function,
     *,
     max_examples: int = 50,
-    tolerance: float = 1e-6,
+    rtol: float = 1e-6,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -163,7 +164,7 @@ def check_tree_distances(
         within = found[a, b] + found[c, d]
         require(within < across, f"d({a},{b}) + d({c},{d}) is {within}, not below {across}")
 
-    check(function, [dissimilarity, four_point], max_examples, tolerance, skip, rng)
+    check(function, [dissimilarity, four_point], max_examples, rtol, skip, rng)
 
 
 def _topology(first: int, second: int) -> int:

@@ -51,7 +51,7 @@ def check(
     function: Function,
     laws: Sequence[Law],
     max_examples: int,
-    tolerance: float,
+    rtol: float,
     skip: str | Iterable[str],
     rng: RandomState,
 ) -> None:
@@ -71,11 +71,11 @@ def check(
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
-    tolerance, seed = as_number(tolerance, "tolerance"), draw_seed(rng)
+    rtol, seed = as_number(rtol, "rtol"), draw_seed(rng)
     for law in laws:
         if law.__name__ in skipped:
             continue
-        if failures := _failures(function, law, tolerance, settings, seed):
+        if failures := _failures(function, law, rtol, settings, seed):
             example, violation = min(reversed(failures), key=lambda failure: len(failure[0]))
             statement = " ".join((inspect.getdoc(law) or "").split())
             name = getattr(function, "__name__", "<lambda>").replace("<lambda>", "The function")
@@ -92,7 +92,7 @@ def one_of(value: object, name: str, *options: object) -> None:
 
 
 def _failures(
-    function: Function, law: Law, tolerance: float, settings: hypothesis.settings, seed: int
+    function: Function, law: Law, rtol: float, settings: hypothesis.settings, seed: int
 ) -> list[tuple[str, Violation]]:
     """Every failure met while searching and shrinking, with the code of its calls."""
     failures: list[tuple[str, Violation]] = []
@@ -104,7 +104,7 @@ def _failures(
         shrinks += bool(failures)
         if shrinks > MAX_SHRINKS:
             raise _SmallEnough
-        trial = Trial(function, draw, tolerance)
+        trial = Trial(function, draw, rtol)
         try:
             with np.errstate(all="ignore"):
                 law(trial)

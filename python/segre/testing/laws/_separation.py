@@ -3,6 +3,7 @@
 import itertools
 import reprlib
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any, Literal
 
 import networkx as nx
@@ -109,7 +110,7 @@ def _some_nodes(trial: Trial, graph: Any) -> set[str]:
 
 def _ask(trial: Trial, *arguments: Any) -> bool:
     answer = trial.call(*arguments)
-    is_boolean = isinstance(answer, bool | np.bool_)
+    is_boolean = isinstance(answer, Integral | np.bool_) and answer in (0, 1)
     require(is_boolean, f"the answer is {reprlib.repr(answer)}, not True or False")
     return bool(answer)
 

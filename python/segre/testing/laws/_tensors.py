@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def check_flattening(
     n_states: int | None = None,
     max_rows: int | None = None,
     max_examples: int = 50,
-    tolerance: float = 1e-9,
+    rtol: float = 1e-9,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -67,14 +68,14 @@ def check_flattening(
             trial.equal(trial.array(expected.shape, t, rows), expected)
             trial.forget()
 
-    check(function, [entries, rank_one, definition], max_examples, tolerance, skip, rng)
+    check(function, [entries, rank_one, definition], max_examples, rtol, skip, rng)
 
 
 def check_marginal(
     function: Function,
     *,
     max_examples: int = 50,
-    tolerance: float = 1e-9,
+    rtol: float = 1e-9,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -98,14 +99,14 @@ def check_marginal(
             trial.equal(trial.array(expected.shape, t, keep), expected)
             trial.forget()
 
-    check(function, [total, definition], max_examples, tolerance, skip, rng)
+    check(function, [total, definition], max_examples, rtol, skip, rng)
 
 
 def check_multilinear(
     function: Function,
     *,
     max_examples: int = 50,
-    tolerance: float = 1e-9,
+    rtol: float = 1e-9,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -122,18 +123,18 @@ def check_multilinear(
     def definition(trial: Trial) -> None:
         """An outer product of vectors v goes to the outer product of the vectors A @ v."""
         t = _numbered(shape := _shape(trial, max_axes=3))
-        matrices = [trial.whole_numbers(trial.integer(1, 3), size) for size in shape]
+        matrices = [trial.whole_numbers(trial.integer(1, 3), size) / 2 for size in shape]
         expected = reference.multilinear(t.value, matrices)
         trial.equal(trial.array(expected.shape, t, matrices), expected)
 
-    check(function, [identity, definition], max_examples, tolerance, skip, rng)
+    check(function, [identity, definition], max_examples, rtol, skip, rng)
 
 
 def check_mttkrp(
     function: Function,
     *,
     max_examples: int = 50,
-    tolerance: float = 1e-9,
+    rtol: float = 1e-9,
     skip: str | Iterable[str] = (),
     rng: RandomState = 0,
 ) -> None:
@@ -150,11 +151,11 @@ def check_mttkrp(
             trial.integer(1, 3),
             trial.generator(),
         )
-        factors = [generator.integers(1, 10, (size, rank)).astype(float) for size in shape]
+        factors: list[Any] = [(generator.integers(-4, 5, (size, rank)) + 0.5) for size in shape]
         expected = reference.mttkrp(t.value, factors, axis)
         trial.equal(trial.array(expected.shape, t, factors, axis), expected)
 
-    check(function, [definition], max_examples, tolerance, skip, rng)
+    check(function, [definition], max_examples, rtol, skip, rng)
 
 
 def _shape(trial: Trial, max_axes: int = 4) -> Shape:
@@ -170,6 +171,6 @@ def _axis_lists(trial: Trial, n_axes: int, longest: int) -> list[list[int]]:
 
 
 def _numbered(shape: Shape) -> Formula:
-    """Distinct entries show every misplacement."""
-    stop = math.prod(shape) + 1.0
-    return Formula(np.arange(1, stop).reshape(shape), f"np.arange(1, {stop}).reshape{shape}")
+    """Distinct entries show every misplacement; signs and halves show a wrong type."""
+    stop = math.prod(shape) - 1.5
+    return Formula(np.arange(-1.5, stop).reshape(shape), f"np.arange(-1.5, {stop}).reshape{shape}")

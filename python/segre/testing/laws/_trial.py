@@ -19,6 +19,8 @@ from segre.testing.strategies._arguments import Shape
 _T = TypeVar("_T")
 # Warning filters belong to the process, so threads must change and restore them in turn.
 _FILTERS = threading.RLock()
+# An rtol from here up allows for single precision, so inputs must suit it too.
+_SINGLE = 1e-5
 
 
 class Violation(Exception):
@@ -26,9 +28,13 @@ class Violation(Exception):
 
 
 class Trial:
-    def __init__(self, function: Callable[..., Any], draw: st.DrawFn, tolerance: float) -> None:
-        self._function, self.draw, self.tolerance = function, draw, tolerance
+    def __init__(self, function: Callable[..., Any], draw: st.DrawFn, rtol: float) -> None:
+        self._function, self.draw, self.rtol = function, draw, rtol
         self._calls: list[tuple[Any, ...]] = []
+
+    @property
+    def allows_single_precision(self) -> bool:
+        return self.rtol >= _SINGLE
 
     def integer(self, low: int, high: int) -> int:
         return self.draw(st.integers(low, high))
@@ -72,10 +78,12 @@ class Trial:
     ) -> None:
         found, expected = np.broadcast_arrays(found, expected)
         errors = np.abs(found - expected)
-        if not errors.max(initial=0) <= self.tolerance * np.abs(expected).max(initial=scale):
+        error, size = errors.max(initial=0), np.abs(expected).max(initial=scale)
+        if not error <= self.rtol * size:
             at = tuple(int(i) for i in np.unravel_index(errors.argmax(), errors.shape))
             where = f" at {list(at)}" if errors.size > 1 else ""
-            raise Violation(f"{what} is {found[at]:.12g}{where}, not {expected[at]:.12g}")
+            hint = " (for single precision, give rtol=1e-4)" * bool(error < _SINGLE * size)
+            raise Violation(f"{what} is {found[at]:.12g}{where}, not {expected[at]:.12g}{hint}")
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -86,7 +94,7 @@ def require(holds: object, otherwise: str) -> None:
 def as_answer(answer: Any, shape: Shape | None = None, what: str = "the answer") -> Floats:
     """A finite array of this shape. One number may come in any shape."""
     try:
-        values = np.asarray(answer)
+        values = np.asarray(answer.toarray() if hasattr(answer, "toarray") else answer)
         numeric = values.dtype.kind in "biufO" and answer is not None
         values = values.astype(np.float64) if numeric else values
     except (TypeError, ValueError):

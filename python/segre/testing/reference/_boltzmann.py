@@ -29,6 +29,7 @@ def rbm_log_weights(weights: Floats, visible_bias: Floats, hidden_bias: Floats) 
 
 
 def rbm_log_partition(weights: Floats, visible_bias: Floats, hidden_bias: Floats) -> float:
+    """The log of the total weight of the states of the smaller layer."""
     if len(hidden_bias) < len(visible_bias):
         return rbm_log_partition(weights.T, hidden_bias, visible_bias)
     return log_sum(rbm_log_weights(weights, visible_bias, hidden_bias))
@@ -58,6 +59,7 @@ def ising_log_weights(couplings: Floats, fields: Floats, spins: tuple[int, int] 
 def ising_log_partition(
     couplings: Floats, fields: Floats, spins: tuple[int, int] = (0, 1)
 ) -> float:
+    """The log of the sum, over all states s, of ``exp(fields @ s + s @ couplings @ s / 2)``."""
     return log_sum(ising_log_weights(couplings, fields, spins))
 
 

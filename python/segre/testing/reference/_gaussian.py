@@ -26,6 +26,7 @@ def proportional_fit(sample: Floats, graph: UndirectedGraph) -> Floats:
 
 
 def partial_correlation(covariance: Floats, a: int, b: int, given: Sequence[int]) -> float:
+    """Of variables `a` and `b`, from the inverse of their covariance with those `given`."""
     precision = np.linalg.inv(covariance[np.ix_([a, b, *given], [a, b, *given])])
     return float(-precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1]))
 

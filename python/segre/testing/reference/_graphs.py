@@ -74,7 +74,7 @@ def linear_parameters(graph: MixedGraph, rng: np.random.Generator) -> tuple[Floa
     return coefficients, errors + np.diag(np.abs(errors).sum(axis=1) + rng.uniform(0.3, 1, n))
 
 
-def linear_covariance(coefficients: Floats, errors: Floats) -> Floats:
+def linear_covariance(coefficients: Floats, error_covariance: Floats) -> Floats:
     """The covariance of the solution of ``x = coefficients @ x + error``."""
-    effects = np.linalg.inv(np.eye(len(errors)) - coefficients)
-    return np.asarray(effects @ errors @ effects.T, np.float64)
+    effects = np.linalg.inv(np.eye(len(error_covariance)) - coefficients)
+    return np.asarray(effects @ error_covariance @ effects.T, np.float64)

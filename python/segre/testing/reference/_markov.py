@@ -32,8 +32,11 @@ def histories(model: MarkovModel, site: ArrayLike | None = None) -> Floats:
     return table
 
 
-def leaf_tensor(model: MarkovModel, leaves: Sequence[str], site: ArrayLike | None = None) -> Floats:
+def leaf_tensor(
+    model: MarkovModel, leaves: Sequence[str] | None = None, site: ArrayLike | None = None
+) -> Floats:
     """The joint probability of each state of `leaves`, and of `site` if it is given."""
+    leaves = model.tree.leaves if leaves is None else leaves
     table, kept = histories(model, site), [1 + model.nodes.index(leaf) for leaf in leaves]
     moved = np.moveaxis(table, kept, range(len(kept)))
     return np.asarray(moved.sum(axis=tuple(range(len(kept), table.ndim))))

@@ -7,7 +7,7 @@ import numpy as np
 from segre.testing.reference._quartets import Floats, flattenings
 
 
-def erik2(counts: Floats, rank: int, *, exact: bool = False) -> Floats:
+def erik2(counts: Floats, rank: int = 4, *, exact: bool = False) -> Floats:
     """The mean distance to a rank of each flattening's two stochastic forms; the least wins."""
 
     def distance(matrix: Floats) -> float:

@@ -36,7 +36,7 @@ def flattenings(tensor: Floats) -> Floats:
     return np.array([tensor.transpose(order).reshape(len(tensor) ** 2, -1) for order in orders])
 
 
-def svdquartets(counts: Floats, rank: int) -> Floats:
+def svdquartets(counts: Floats, rank: int = 4) -> Floats:
     """The distance of each flattening of the frequencies to the matrices of a rank."""
     spectra = np.linalg.svd(flattenings(counts / (counts.sum() or 1)), compute_uv=False)
     return np.array([np.linalg.norm(spectrum[rank:]) for spectrum in spectra])

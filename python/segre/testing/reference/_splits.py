@@ -19,13 +19,14 @@ def relative_rank_distance(matrix: Floats, rank: int) -> float:
     return float(np.linalg.norm(values[rank:]) / np.linalg.norm(values))
 
 
-def split_score(tensor: Floats, side: Iterable[int], rank: int) -> float:
-    return relative_rank_distance(flatten(tensor, list(side)), rank)
+def split_score(t: Floats, side: Iterable[int], rank: int = 4) -> float:
+    """The distance of the flattening along `side` from `rank`, over its norm."""
+    return relative_rank_distance(flatten(t, list(side)), rank)
 
 
-def subflattening(tensor: Floats, rows: Iterable[int]) -> Floats:
+def subflattening(t: Floats, rows: Iterable[int]) -> Floats:
     """Transform the whole flattening, and keep what has at most one non-constant character."""
-    k, side = len(tensor), list(rows)
+    k, side = len(t), list(rows)
     characters = hadamard(k) if k & (k - 1) == 0 else helmert(k, full=True) * math.sqrt(k)
 
     def transform(n_taxa: int) -> Floats:
@@ -35,17 +36,17 @@ def subflattening(tensor: Floats, rows: Iterable[int]) -> Floats:
             whole = np.asarray(np.kron(whole, characters), np.float64)
         return whole[kept]
 
-    frequencies = flatten(tensor / tensor.sum(), side)
-    return transform(len(side)) @ frequencies @ transform(tensor.ndim - len(side)).T
+    frequencies = flatten(t / t.sum(), side)
+    return transform(len(side)) @ frequencies @ transform(t.ndim - len(side)).T
 
 
-def eriksson_splits(tensor: Floats, rank: int) -> set[frozenset[int]]:
+def eriksson_splits(t: Floats, rank: int = 4) -> set[frozenset[int]]:
     """Each join's side without axis 0. A tie goes to the first pair."""
-    taxa = frozenset(range(tensor.ndim))
+    taxa = frozenset(range(t.ndim))
     clusters, sides = [frozenset([taxon]) for taxon in taxa], set()
     while len(clusters) > 3:
         unions = (a | b for a, b in itertools.combinations(clusters, 2))
-        best = min(unions, key=lambda union: split_score(tensor, union, rank))
+        best = min(unions, key=lambda union: split_score(t, union, rank))
         clusters = [cluster for cluster in clusters if not cluster <= best] + [best]
         sides.add(taxa - best if 0 in best else best)
     return sides

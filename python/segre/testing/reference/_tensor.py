@@ -34,13 +34,13 @@ def marginal(t: Floats, keep: Sequence[int]) -> Floats:
     return sums
 
 
-def condition(t: Floats, given: Mapping[int, int]) -> Floats:
-    """P(rest, given) / P(given)."""
+def condition(t: Floats, evidence: Mapping[int, int]) -> Floats:
+    """P(rest, evidence) / P(evidence)."""
     joint = np.zeros(t.shape)
     for index in _states(t.shape):
-        if all(index[axis] == state for axis, state in given.items()):
+        if all(index[axis] == state for axis, state in evidence.items()):
             joint[index] = t[index]
-    rest = [axis for axis in range(t.ndim) if axis not in given]
+    rest = [axis for axis in range(t.ndim) if axis not in evidence]
     return np.asarray(marginal(joint, rest) / math.fsum(joint.ravel()))
 
 

@@ -1,11 +1,25 @@
-"""Hypothesis strategies for the objects of algebraic statistics."""
+"""Hypothesis strategies for the objects of algebraic statistics.
 
+Shapes, counts, trees, graphs, models, scales and condition numbers may be given as strategies. The
+two ends of a range, such as `min_nodes` and `max_nodes`, are plain numbers. Impossible arguments
+raise Hypothesis's ``InvalidArgument``.
+"""
+
+from segre._core.optional import require
+
+require("hypothesis", "hypothesis", __name__)
+
+# ruff: noqa: E402
 from segre.testing.strategies._algebra import rational_maps, varieties
 from segre.testing.strategies._boltzmann import ising_models, rbms
-from segre.testing.strategies._conditioned import graph_covariances, low_rank_tensors
-from segre.testing.strategies._decompositions import cp_decompositions, factor_matrices
+from segre.testing.strategies._covariances import covariances, graph_covariances
+from segre.testing.strategies._decompositions import (
+    cp_decompositions,
+    factor_matrices,
+    low_rank_tensors,
+)
 from segre.testing.strategies._graphical import bayesian_networks, markov_random_fields
-from segre.testing.strategies._graphs import covariances, dags, mixed_graphs, undirected_graphs
+from segre.testing.strategies._graphs import dags, mixed_graphs, undirected_graphs
 from segre.testing.strategies._latent import hidden_markov_models, latent_class_models, topic_models
 from segre.testing.strategies._markov import markov_models, stochastic_matrices
 from segre.testing.strategies._moments import samples, symmetric_tensors

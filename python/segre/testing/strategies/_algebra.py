@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from hypothesis import strategies as st
-from hypothesis.errors import InvalidArgument
 
 from segre import algebra
 from segre.graphs import DAG, MixedGraph, UndirectedGraph
+from segre.testing.strategies._arguments import checked_count
 from segre.testing.strategies._trees import trees
 
 # Each term's coefficient and exponents.
@@ -37,9 +37,8 @@ def rational_maps(
 
     Coordinates may be zero, equal or monomial. Examples shrink towards constants.
     """
-    if min(max_parameters, max_coordinates) < 1:
-        raise InvalidArgument("max_parameters or max_coordinates is below 1; give at least 1")
-    n_parameters = draw(st.integers(1, max_parameters))
+    checked_count(max_coordinates, "max_coordinates")
+    n_parameters = draw(st.integers(1, checked_count(max_parameters, "max_parameters")))
     exponents = st.tuples(*[st.integers(0, 2)] * n_parameters)
 
     def polynomials(least: int) -> st.SearchStrategy[_Terms]:
@@ -55,9 +54,7 @@ def rational_maps(
 @st.composite
 def varieties(draw: st.DrawFn, *, max_variables: int = 4) -> algebra.Variety:
     """Varieties of small graphs, trees and mixtures. Examples shrink towards independence."""
-    if max_variables < 2:
-        raise InvalidArgument(f"max_variables is {max_variables}; give at least 2")
-    n = draw(st.integers(2, max_variables))
+    n = draw(st.integers(2, checked_count(max_variables, "max_variables", 2)))
     pairs = [(a, b) for b in range(n) for a in range(b)]
     edges = st.lists(st.sampled_from(pairs), unique=True)
     kind = draw(st.sampled_from(["secant", "undirected", "directed", "mixed", "tree"]))

@@ -2,95 +2,103 @@
 
 import numpy as np
 from hypothesis import strategies as st
-from hypothesis.errors import InvalidArgument
+from hypothesis.extra.numpy import arrays
 
 from segre._core.arrays import Floats
 from segre.discrete import BayesianNetwork, MarkovRandomField
 from segre.graphs import DAG
-from segre.testing.strategies._arguments import between
+from segre.testing.strategies._arguments import (
+    SEEDS,
+    Number,
+    between,
+    built,
+    checked_count,
+    drawn_number,
+)
 
-_SEEDS = st.integers(0, 2**32 - 1)
 
-
+@st.composite
 def markov_random_fields(
+    draw: st.DrawFn,
     *,
     min_variables: int = 1,
     max_variables: int = 7,
     min_states: int = 1,
     max_states: int = 4,
     max_scope: int = 3,
-    scale: float = 1.0,
-    zeros: float = 0.0,
-) -> st.SearchStrategy[MarkovRandomField]:
-    """Fields on variables 0, 1, ..., whose log tables are normal with deviation `scale`.
+    scale: Number = 1.0,
+    zeros: Number = 0.0,
+    generic: bool = True,
+) -> MarkovRandomField:
+    """Fields on variables 0, 1, ..., whose log tables are `scale` times numbers of about 1.
 
     About the share `zeros` of the entries are zero, but some joint state is always possible.
-    Examples shrink towards few variables, states and factors; the tables stay generic.
+    Examples shrink towards few variables, states and factors, and constant tables. Those that are
+    `generic` keep standard normal logs, and so have only the independences of their graph.
     """
-    sizes = _state_counts(min_variables, max_variables, min_states, max_states, max_scope, zeros)
-
-    @st.composite
-    def fields(draw: st.DrawFn) -> MarkovRandomField:
-        n_states, rng = draw(sizes), np.random.default_rng(draw(_SEEDS))
-        scope = st.lists(st.sampled_from(range(len(n_states))), max_size=max_scope, unique=True)
-        n_factors, possible, factors = (
-            draw(st.integers(0, 3 * len(n_states))),
-            rng.integers(n_states),
-            [],
-        )
-        for variables in (draw(scope) for _ in range(n_factors)):
-            table = rng.normal(0, scale, [n_states[variable] for variable in variables])
-            is_zero = np.array(rng.random(table.shape) < zeros)
-            is_zero[tuple(possible[variables])] = False
-            factors.append((variables, np.where(is_zero, -np.inf, table)))
-        return MarkovRandomField(factors, states=dict(enumerate(n_states)), log=True)
-
-    return fields()
+    n_states = _state_counts(draw, min_variables, max_variables, min_states, max_states)
+    spread, share = drawn_number(draw, scale, "scale"), drawn_number(draw, zeros, "zeros", 0, 1)
+    widest = checked_count(max_scope, "max_scope", 0)
+    scopes = st.lists(st.sampled_from(range(len(n_states))), max_size=widest, unique=True)
+    has_fractions, rng = generic or draw(st.booleans()), np.random.default_rng(draw(SEEDS))
+    possible, factors = rng.integers(n_states), []
+    for _ in range(draw(st.integers(0, 3 * len(n_states)))):
+        scope = draw(scopes)
+        shape = tuple(n_states[variable] for variable in scope)
+        halves = 0 if generic else _whole_table(draw, shape, -4, 4) / 2
+        table = halves + has_fractions * rng.normal(0, 1 if generic else 0.1, shape)
+        is_zero = np.array(rng.random(shape) < share)
+        is_zero[tuple(possible[scope])] = False
+        factors.append((scope, np.where(is_zero, -np.inf, spread * table)))
+    return built(draw, MarkovRandomField, factors, states=dict(enumerate(n_states)), log=True)
 
 
+@st.composite
 def bayesian_networks(
+    draw: st.DrawFn,
     *,
     min_variables: int = 1,
     max_variables: int = 7,
     min_states: int = 1,
     max_states: int = 4,
     max_parents: int = 3,
-    zeros: float = 0.0,
-) -> st.SearchStrategy[BayesianNetwork]:
-    """Networks on variables 0, 1, ..., in no causal order, with rows uniform on the simplex.
+    zeros: Number = 0.0,
+    generic: bool = True,
+) -> BayesianNetwork:
+    """Networks on variables 0, 1, ..., in no causal order.
 
     About the share `zeros` of the entries are zero. Examples shrink towards few variables, states
-    and edges; the tables stay generic.
+    and edges, and uniform rows. Those that are `generic` keep rows drawn uniformly from the
+    simplex, and so have only the independences of their graph.
     """
-    sizes = _state_counts(min_variables, max_variables, min_states, max_states, max_parents, zeros)
-
-    @st.composite
-    def networks(draw: st.DrawFn) -> BayesianNetwork:
-        n_states, rng = draw(sizes), np.random.default_rng(draw(_SEEDS))
-        order = draw(st.permutations(range(len(n_states))))
-        tables: dict[tuple[int, ...], Floats] = {}
-        for step, node in enumerate(order):
-            n_parents = draw(st.integers(0, min(step, max_parents)))
-            family = (*draw(st.permutations(order[:step]))[:n_parents], node)
-            table = rng.exponential(size=[n_states[variable] for variable in family])
-            table[(rng.random(table.shape) < zeros) & (table < table.max(-1, keepdims=True))] = 0
-            tables[family] = table / table.sum(axis=-1, keepdims=True)
-        edges = [(parent, family[-1]) for family in tables for parent in family[:-1]]
-        return BayesianNetwork(DAG(edges, nodes=range(len(n_states))), tables)
-
-    return networks()
+    n_states = _state_counts(draw, min_variables, max_variables, min_states, max_states)
+    most, share = (
+        checked_count(max_parents, "max_parents", 0),
+        drawn_number(draw, zeros, "zeros", 0, 1),
+    )
+    has_fractions, rng = generic or draw(st.booleans()), np.random.default_rng(draw(SEEDS))
+    order = draw(st.permutations(range(len(n_states))))
+    tables: dict[tuple[int, ...], Floats] = {}
+    for step, node in enumerate(order):
+        n_parents = draw(st.integers(0, min(step, most)))
+        family = (*draw(st.permutations(order[:step]))[:n_parents], node)
+        shape = tuple(n_states[variable] for variable in family)
+        counts = 0 if generic else _whole_table(draw, shape, 1, 9)
+        table = counts + has_fractions * rng.exponential(size=shape)
+        is_largest = np.arange(shape[-1]) == table.argmax(axis=-1, keepdims=True)
+        table[(rng.random(shape) < share) & ~is_largest] = 0
+        tables[family] = table / table.sum(axis=-1, keepdims=True)
+    edges = [(parent, family[-1]) for family in tables for parent in family[:-1]]
+    return built(draw, BayesianNetwork, DAG(edges, nodes=range(len(n_states))), tables)
 
 
 def _state_counts(
-    min_variables: int,
-    max_variables: int,
-    min_states: int,
-    max_states: int,
-    most: int,
-    zeros: float,
-) -> st.SearchStrategy[list[int]]:
-    if most < 0 or not 0 <= zeros <= 1:
-        raise InvalidArgument("give a scope or parents of at least 0, and zeros from 0 to 1")
+    draw: st.DrawFn, min_variables: int, max_variables: int, min_states: int, max_states: int
+) -> list[int]:
     states = between(min_states, max_states, "states")
-    lengths = between(min_variables, max_variables, "variables")
-    return lengths.flatmap(lambda length: st.lists(states, min_size=length, max_size=length))
+    return [draw(states) for _ in range(draw(between(min_variables, max_variables, "variables")))]
+
+
+def _whole_table(draw: st.DrawFn, shape: tuple[int, ...], low: int, high: int) -> Floats:
+    """Most entries of a large table are equal, since Hypothesis cannot draw them all."""
+    return draw(arrays(np.float64, shape, elements=st.integers(low, high).map(float)))

@@ -1,16 +1,13 @@
-"""Hypothesis strategies for graphs and covariance matrices."""
+"""Hypothesis strategies for graphs."""
 
 from collections.abc import Callable
 from itertools import combinations, compress, permutations
 from typing import TypeVar
 
-import numpy as np
 from hypothesis import strategies as st
 
-from segre._core.arrays import Floats
 from segre.graphs import DAG, MixedGraph, UndirectedGraph
 from segre.testing.strategies._arguments import between
-from segre.testing.strategies._moments import samples
 
 _T = TypeVar("_T")
 _Pairs = list[tuple[str, str]]
@@ -58,19 +55,6 @@ def mixed_graphs(
         return st.builds(build, directed, _some([*combinations(nodes, 2)], one_in=4))
 
     return _with_nodes(min_nodes, max_nodes, on)
-
-
-def covariances(*, min_variables: int = 1, max_variables: int = 6) -> st.SearchStrategy[Floats]:
-    """Positive definite matrices, with no eigenvalue below 1/4.
-
-    Examples shrink towards few variables that are independent.
-    """
-
-    def of_size(n: int) -> st.SearchStrategy[Floats]:
-        roots = samples(min_samples=n, max_samples=n, min_variables=n, max_variables=n)
-        return roots.map(lambda root: root @ root.T + np.eye(n) / 4)
-
-    return between(min_variables, max_variables, "variables").flatmap(of_size)
 
 
 def _with_nodes(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from segre._core.arrays import Floats
 from segre.discrete import MarkovModel
 from segre.graphs import Tree
-from segre.testing.strategies._arguments import Count, drawn, drawn_count
+from segre.testing.strategies._arguments import Count, built, drawn_count, drawn_instance
 from segre.testing.strategies._tensors import tensors
 from segre.testing.strategies._trees import trees
 
@@ -14,8 +14,8 @@ from segre.testing.strategies._trees import trees
 @st.composite
 def stochastic_matrices(
     draw: st.DrawFn,
-    rows: Count = 4,
-    columns: Count | None = None,
+    n_rows: Count = 4,
+    n_columns: Count | None = None,
     *,
     well_conditioned: bool = False,
 ) -> Floats:
@@ -25,8 +25,8 @@ def stochastic_matrices(
     its inverse has row sums of at most 5 in absolute value. Examples shrink towards equal entries
     off the diagonal.
     """
-    height = drawn_count(draw, rows, "rows")
-    width = height if columns is None else drawn_count(draw, columns, "columns")
+    height = drawn_count(draw, n_rows, "n_rows")
+    width = height if n_columns is None else drawn_count(draw, n_columns, "n_columns")
     entries = st.integers(1, 20) if well_conditioned else st.integers(0, 20)
     weights = draw(tensors((height, width), elements=entries.map(float)))
     weights[~weights.any(axis=1)] = 1
@@ -53,7 +53,7 @@ def markov_models(
     matrices, and the root's probabilities and the classes' weights are within a factor of 3.
     Examples shrink towards small, symmetric models.
     """
-    chosen: Tree = drawn(draw, trees(max_leaves=5) if tree is None else tree)
+    chosen = drawn_instance(draw, trees(max_leaves=5) if tree is None else tree, "tree", Tree)
     sizes = [drawn_count(draw, n_states, "n_states") for _ in chosen.parents]
     shapes = [(sizes[up], size) for up, size in zip(chosen.parents[1:], sizes[1:], strict=True)]
 
@@ -65,7 +65,11 @@ def markov_models(
 
     def one_class() -> MarkovModel:
         matrices = (stochastic_matrices(*s, well_conditioned=well_conditioned) for s in shapes)
-        return MarkovModel(chosen, [draw(matrix) for matrix in matrices], distribution(sizes[0]))
+        return built(
+            draw, MarkovModel, chosen, [draw(matrix) for matrix in matrices], distribution(sizes[0])
+        )
 
     classes = [one_class() for _ in range(drawn_count(draw, n_classes, "n_classes"))]
-    return MarkovModel.mixture(classes, distribution(len(classes)))
+    if len(classes) == 1:
+        return classes[0]
+    return built(draw, MarkovModel.mixture, classes, distribution(len(classes)))

@@ -1,6 +1,7 @@
 """Hypothesis strategies for samples and symmetric tensors."""
 
 import numpy as np
+from hypothesis import note
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -10,7 +11,7 @@ from segre.tensor._packing import packed_size
 from segre.testing.strategies._arguments import between
 
 # Eighths are exact in every float type, and keep sums of products well scaled.
-_EIGHTHS = st.integers(-16, 16).map(lambda eighths: eighths / 8)
+EIGHTHS = st.integers(-16, 16).map(lambda eighths: eighths / 8)
 
 
 def samples(
@@ -19,7 +20,7 @@ def samples(
     max_samples: int = 30,
     min_variables: int = 1,
     max_variables: int = 4,
-    elements: st.SearchStrategy[float] = _EIGHTHS,
+    elements: st.SearchStrategy[float] = EIGHTHS,
 ) -> st.SearchStrategy[Floats]:
     """Arrays of ``(n_samples, n_variables)``, by default of eighths from -2 to 2.
 
@@ -38,13 +39,19 @@ def symmetric_tensors(
     max_dim: int = 4,
     min_order: int = 1,
     max_order: int = 5,
-    elements: st.SearchStrategy[float] = _EIGHTHS,
+    elements: st.SearchStrategy[float] = EIGHTHS,
 ) -> st.SearchStrategy[SymmetricTensor]:
     """Packed symmetric tensors. Examples shrink towards few variables, a low order, and zeros."""
 
-    def of_shape(shape: tuple[int, int]) -> st.SearchStrategy[SymmetricTensor]:
-        entries = arrays(np.float64, packed_size(*shape), elements=elements, fill=st.nothing())
-        return entries.map(lambda packed: SymmetricTensor(packed, *shape))
-
     dims, orders = between(min_dim, max_dim, "dim"), between(min_order, max_order, "order")
-    return st.tuples(dims, orders).flatmap(of_shape)
+
+    @st.composite
+    def symmetric(draw: st.DrawFn) -> SymmetricTensor:
+        dim, order = draw(dims), draw(orders)
+        packed = draw(
+            arrays(np.float64, packed_size(dim, order), elements=elements, fill=st.nothing())
+        )
+        note(f"SymmetricTensor({packed.tolist()}, {dim}, {order})")
+        return SymmetricTensor(packed, dim, order)
+
+    return symmetric()

@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from segre.discrete import MarkovModel
 from segre.phylo import Alignment
-from segre.testing.strategies._arguments import between, drawn
+from segre.testing.strategies._arguments import (
+    SEEDS,
+    Count,
+    between,
+    built,
+    drawn_count,
+    drawn_instance,
+)
 from segre.testing.strategies._markov import markov_models
 
 _STATES = {"dna": "ACGT", "protein": "ARNDCQEGHILKMFPSTWYV"}
@@ -21,7 +28,7 @@ def state_arrays(
     max_taxa: int = 8,
     min_sites: int = 1,
     max_sites: int = 200,
-    n_states: int = 4,
+    n_states: Count = 4,
     missing: bool = True,
 ) -> st.SearchStrategy[NDArray[np.int64]]:
     """Arrays of shape ``(n_taxa, n_sites)``, with −1 for a missing state if `missing`.
@@ -29,21 +36,22 @@ def state_arrays(
     Some have a few odd entries in a constant background, and others enough distinct columns to
     fill a flattening. Examples shrink towards few taxa, few sites and state 0.
     """
-    if not (1 <= min_taxa <= max_taxa and 0 <= min_sites <= max_sites and n_states >= 1):
-        given = f"taxa {min_taxa} to {max_taxa}, sites {min_sites} to {max_sites}"
-        raise InvalidArgument(f"no array has {given} and {n_states} states")
+    taxa, sites = (
+        between(min_taxa, max_taxa, "taxa"),
+        between(min_sites, max_sites, "sites", least=0),
+    )
     lowest = -1 if missing else 0
 
     @st.composite
     def build(draw: st.DrawFn) -> NDArray[np.int64]:
-        shape = draw(st.integers(min_taxa, max_taxa)), draw(st.integers(min_sites, max_sites))
+        k, shape = drawn_count(draw, n_states, "n_states"), (draw(taxa), draw(sites))
         if not draw(st.booleans()):
-            return draw(arrays(np.int64, shape, elements=st.integers(lowest, n_states - 1)))
+            return draw(arrays(np.int64, shape, elements=st.integers(lowest, k - 1)))
         # Hypothesis cannot draw thousands of entries one by one.
-        rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+        rng = np.random.default_rng(draw(SEEDS))
         changed = rng.random(shape) < draw(st.sampled_from([0.1, 0.4, 1.0]))
-        common = rng.integers(n_states, size=shape[1])
-        return np.where(changed, rng.integers(lowest, n_states, shape), common)
+        common = rng.integers(k, size=shape[1])
+        return np.where(changed, rng.integers(lowest, k, shape), common)
 
     return build()
 
@@ -66,9 +74,10 @@ def alignments(
         raise InvalidArgument(f"alphabet is {alphabet!r}; use 'dna' or 'protein'")
     letters = _STATES[alphabet] * 3 + "-?" * missing + _AMBIGUOUS[alphabet] * ambiguous
 
-    def spell(indices: NDArray[np.int64]) -> Alignment:
+    def spell(indices: NDArray[np.int64]) -> st.SearchStrategy[Alignment]:
         rows = ["".join(letters[index] for index in row) for row in indices.tolist()]
-        return Alignment([f"t{taxon}" for taxon in range(len(rows))], rows, alphabet=alphabet)
+        names = [f"t{taxon}" for taxon in range(len(rows))]
+        return st.builds(Alignment, st.just(names), st.just(rows), alphabet=st.just(alphabet))
 
     return state_arrays(
         min_taxa=min_taxa,
@@ -77,7 +86,7 @@ def alignments(
         max_sites=max_sites,
         n_states=len(letters),
         missing=False,
-    ).map(spell)
+    ).flatmap(spell)
 
 
 @st.composite
@@ -92,12 +101,12 @@ def evolved_alignments(
 
     The taxa are ``model.tree.leaves``. Examples shrink towards a small model and few sites.
     """
-    chosen: MarkovModel = drawn(
-        draw, markov_models(well_conditioned=True) if model is None else model
-    )
+    n_sites = draw(between(min_sites, max_sites, "sites"))
+    models = markov_models(well_conditioned=True) if model is None else model
+    chosen = drawn_instance(draw, models, "model", MarkovModel)
     leaves = chosen.tree.leaves
     if any(chosen.n_states[leaf] != 4 for leaf in leaves):
         raise InvalidArgument(f"model is {chosen!r}; give one with 4 states at each leaf")
-    n_sites = draw(between(min_sites, max_sites, "sites"))
-    states = chosen.sample(n_sites, rng=draw(st.integers(0, 2**32 - 1)))
-    return Alignment(leaves, ["".join(_STATES["dna"][state] for state in row) for row in states])
+    states = chosen.sample(n_sites, rng=draw(SEEDS))
+    rows = ["".join(_STATES["dna"][state] for state in row) for row in states]
+    return built(draw, Alignment, leaves, rows)

@@ -9,7 +9,15 @@ from hypothesis.errors import InvalidArgument
 from hypothesis.extra.numpy import arrays
 
 from segre._core.arrays import MAX_AXES, Floats
-from segre.testing.strategies._arguments import Shape
+from segre.testing.strategies._arguments import (
+    Count,
+    Shape,
+    between,
+    checked_count,
+    checked_shape,
+    drawn,
+    drawn_instance,
+)
 
 
 def tensor_shapes(
@@ -24,12 +32,11 @@ def tensor_shapes(
 
     Examples shrink towards few axes and small sizes.
     """
-    if not 0 <= min_axes <= max_axes <= MAX_AXES:
-        remedy = f"give 0 <= min_axes <= max_axes <= {MAX_AXES}"
-        raise InvalidArgument(f"min_axes is {min_axes} and max_axes is {max_axes}; {remedy}")
-    if not 0 <= min_size <= max_size:
-        remedy = "give 0 <= min_size <= max_size"
-        raise InvalidArgument(f"min_size is {min_size} and max_size is {max_size}; {remedy}")
+    between(min_axes, max_axes, "axes", least=0)
+    between(min_size, max_size, "size", least=0)
+    checked_count(max_entries, "max_entries")
+    if max_axes > MAX_AXES:
+        raise InvalidArgument(f"max_axes is {max_axes}; give at most {MAX_AXES}, as NumPy needs")
     least = max(min_size, 1)
     if least**min_axes > max_entries:
         raise InvalidArgument(f"max_entries is {max_entries}; give at least {least**min_axes}")
@@ -60,6 +67,8 @@ def tensors(
     if elements is None:
         elements = st.integers(-6400, 6400).map(lambda n: n / 64)
     shapes = tensor_shapes() if shape is None else shape
+    if not isinstance(shapes, st.SearchStrategy):
+        shapes = checked_shape(shapes)
     return arrays(np.float64, shapes, elements=elements, fill=st.nothing())
 
 
@@ -82,20 +91,19 @@ def distributions(
 
 
 @st.composite
-def axis_lists(draw: st.DrawFn, n_axes: int) -> list[int]:
+def axis_lists(draw: st.DrawFn, n_axes: Count) -> list[int]:
     """Distinct axes below `n_axes`, in any order. Examples shrink towards few, ascending."""
-    if n_axes < 0:
-        raise InvalidArgument(f"n_axes is {n_axes}; give at least 0")
-    return list(draw(st.permutations(range(n_axes))))[: draw(st.integers(0, n_axes))]
+    count = checked_count(drawn(draw, n_axes), "n_axes", 0)
+    return list(draw(st.permutations(range(count))))[: draw(st.integers(0, count))]
 
 
 @st.composite
-def layouts(draw: st.DrawFn, tensor: Floats | st.SearchStrategy[Floats]) -> Floats:
-    """Copies of `tensor` with its axes reordered, reversed or spaced out in memory.
+def layouts(draw: st.DrawFn, t: Floats | st.SearchStrategy[Floats]) -> Floats:
+    """Copies of `t` with its axes reordered, reversed or spaced out in memory.
 
     Some are in the other byte order. Examples shrink towards a plain C-ordered copy.
     """
-    values = draw(tensor) if isinstance(tensor, st.SearchStrategy) else tensor
+    values = drawn_instance(draw, t, "t", np.ndarray)
     order = draw(st.permutations(range(values.ndim)))
     steps = [draw(st.sampled_from([1, -1])) for _ in order]
     if steps:

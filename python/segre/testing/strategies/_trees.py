@@ -1,12 +1,13 @@
 """Hypothesis strategies for trees."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
 from segre.graphs import Tree
+from segre.testing.strategies._arguments import between
 
 
 def trees(
@@ -38,18 +39,24 @@ def trees(
         Strategies for each edge's length and each inner edge's support, absent by default.
     """
     if names is not None and not isinstance(names, st.SearchStrategy):
-        if isinstance(names, str) or not all(names) or len(set(names)) < len(names):
+        if (
+            isinstance(names, str)
+            or not isinstance(names, Sized)
+            or not all(names)
+            or len(set(names)) < len(names)
+        ):
             raise InvalidArgument(f"names is {names!r}; give distinct strings, none empty")
         min_leaves = max_leaves = len(names)
-    if not 1 <= min_leaves <= max_leaves:
-        remedy = "give 1 <= min_leaves <= max_leaves"
-        raise InvalidArgument(
-            f"min_leaves is {min_leaves} and max_leaves is {max_leaves}; {remedy}"
-        )
+    sizes = between(min_leaves, max_leaves, "leaves")
+    for name, values in [("lengths", lengths), ("support", support)]:
+        if not isinstance(values, st.SearchStrategy | None):
+            raise InvalidArgument(
+                f"{name} is {values!r}; give a strategy, such as just({values!r})"
+            )
 
     @st.composite
     def build(draw: st.DrawFn) -> Tree:
-        n_leaves = draw(st.integers(min_leaves, max_leaves))
+        n_leaves = draw(sizes)
         if isinstance(names, st.SearchStrategy):
             name = names.filter(bool)
             leaves = draw(st.lists(name, min_size=n_leaves, max_size=n_leaves, unique=True))
