@@ -97,3 +97,15 @@ def test_each_row_has_its_own_log_likelihood():
         assert model.log_likelihoods(rows[:0]).shape == (0,)
     assert network.log_likelihoods(rows).sum() == pytest.approx(network.log_likelihood(rows))
     np.testing.assert_allclose(np.exp(field.log_likelihoods({0: [0, 1]})), field.tensor([0]))
+
+
+def test_em_leaves_unseen_states_impossible_and_unused_rows_uniform():
+    x = [[0, 0], [0, 1], [-1, 1], [0, -1], [1, 0]]
+    tables = {"a": [0.5, 0.5, 0], "b": [[0.5, 0.3, 0.2]] * 3}
+    start = discrete.BayesianNetwork("a -> b", tables)
+    table = discrete.fit_bayesian_network(x, start=start).model.tables["b"]
+    assert table[:2, 2].tolist() == [0, 0]
+    assert table[2].tolist() == [1 / 3] * 3
+    smoothed = discrete.fit_bayesian_network(x, start=start, pseudocount=1).model
+    fresh = discrete.fit_bayesian_network(x, "a -> b", states=[3, 3], pseudocount=1).model
+    np.testing.assert_allclose(smoothed.tensor(), fresh.tensor(), atol=1e-5)

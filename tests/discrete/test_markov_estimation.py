@@ -87,9 +87,12 @@ def test_em_never_lowers_the_likelihood(model):
     assert fit.model.tensor().sum() == pytest.approx(1)
 
     # The fit discards a worse iteration, so plain steps are checked without that guard.
-    parameters, previous = model._parameters, -np.inf
+    steps, previous = _em.TreeSteps(model._parameters, model._evidence(sites)), -np.inf
+    point, firsts = steps.point(model._parameters), np.cumsum([0, *steps.rows[:-1]])
     for _ in range(10):
-        _, log_likelihood, parameters = _em._step(parameters, model._evidence(sites))
+        log_likelihood, counts = steps.step(point)
+        sums = np.repeat(np.add.reduceat(counts, firsts), steps.rows)
+        np.divide(counts, sums, out=point, where=sums > 0)
         assert log_likelihood >= previous - 1e-9
         previous = log_likelihood
 

@@ -1,18 +1,19 @@
 """Maximum likelihood for a Markov model on a fixed tree, by expectation–maximisation."""
 
 import math
-import warnings
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_number
+from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping, warn_unconverged
 from segre._core.results import FrozenArrays
 from segre._core.runtime import runtime
+from segre._core.warn import warn
 from segre._native import tree as native
+from segre.discrete._ascent import FLOOR, climb, in_total
 from segre.discrete._markov import MarkovModel
 from segre.discrete._nodes import Nodes
 from segre.discrete._observations import Data, Evidence
@@ -21,8 +22,6 @@ from segre.discrete._random import StateCounts, node_states, random_parameters
 from segre.discrete._spectral import recover, tree_evidence
 from segre.graphs import Tree
 
-# An entry on its way to zero stops here, within the range of the kernels' fast arithmetic.
-_FLOOR = 1e-30
 # EM never leaves a zero, so a spectral start with clipped entries takes this share of a random one.
 _SMOOTHING = 0.05
 _EXACT = 1e-9
@@ -66,8 +65,8 @@ def fit_markov_model(
 ) -> MarkovFit:
     """Fit every matrix, the root distribution and the class weights on a fixed tree.
 
-    An iteration is two EM steps and, where it does better, their extrapolation (SQUAREM). Whether
-    other parameters would fit as well is told by ``fit.model.identifiability()``.
+    An iteration is three EM steps, each a quasi-Newton move where that does better. Whether other
+    parameters would fit as well is told by ``fit.model.identifiability()``.
 
     Parameters
     ----------
@@ -88,8 +87,7 @@ def fit_markov_model(
     rng
         For the random start.
     """
-    tolerance = as_number(tolerance, "tolerance")
-    max_iterations = as_integer(max_iterations, "max_iterations", low=1)
+    stopping = as_stopping(tolerance, max_iterations)
     if start is not None:
         if not isinstance(start, MarkovModel):
             raise InputError(f"start has type {type(start).__name__}; give a MarkovModel")
@@ -108,22 +106,18 @@ def fit_markov_model(
         raise InputError("data has no sites; give at least one")
     _warn_of_unseen_leaves(nodes, evidence)
 
-    steps = {name: _step(parameters, evidence) for name, parameters in starts.items()}
-    chosen = max(steps, key=lambda name: steps[name].log_likelihood)
-    current = steps[chosen]
-    if current.log_likelihood == -math.inf:
+    steps = TreeSteps(next(iter(starts.values())), evidence)
+    points = {name: steps.point(parameters) for name, parameters in starts.items()}
+    chosen = max(points, key=lambda name: steps.step(points[name])[0] if len(points) > 1 else 0)
+    ascent = climb(steps.step, steps.rows, points[chosen], in_total(stopping, n_sites))
+    if ascent.value == -math.inf:
         raise InputError("start gives some site of data no probability; give one without zeros")
-    history, converged = [current.log_likelihood], False
-    while not converged and len(history) <= max_iterations:
-        # Only rounding can make an iteration worse.
-        current = max(_iterate(current, evidence), current, key=lambda step: step.log_likelihood)
-        converged = current.log_likelihood - history[-1] <= tolerance * n_sites
-        history.append(current.log_likelihood)
-    if not converged:
-        message = f"EM did not converge in {max_iterations} iterations; raise max_iterations"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    model = MarkovModel._of(nodes, current.parameters)
-    return MarkovFit(model, history[-1], len(history) - 1, converged, chosen, np.array(history))
+    if not ascent.converged:
+        warn_unconverged("EM", ascent.iterations)
+    model = MarkovModel._of(nodes, steps.parameters(ascent.point))
+    return MarkovFit(
+        model, ascent.value, ascent.iterations, ascent.converged, chosen, np.array(ascent.history)
+    )
 
 
 def _warn_of_unseen_leaves(nodes: Nodes, evidence: Evidence) -> None:
@@ -131,7 +125,7 @@ def _warn_of_unseen_leaves(nodes: Nodes, evidence: Evidence) -> None:
     if unseen := [nodes.tree.leaves[leaf] for leaf in np.flatnonzero(~seen[evidence.rows])]:
         names = ", ".join(map(repr, unseen[:3])) + ", ..." * (len(unseen) > 3)
         message = f"data has no state for {names}, so the edges there are undecided"
-        warnings.warn(message, stacklevel=3)
+        warn(message)
 
 
 def _starts(
@@ -151,51 +145,36 @@ def _starts(
     if k > evidence.leaf_states.min() or isinstance(recovered := recover(nodes, evidence, k), str):
         return {"random": drawn}
     spectral, clipped = recovered
-    share = _SMOOTHING if clipped > _EXACT else _FLOOR
+    share = _SMOOTHING if clipped > _EXACT else FLOOR
     tables = (1 - share) * spectral.tables + share * drawn.tables
     return {"spectral": replace(spectral, tables=tables), "random": drawn}
 
 
-class _Step(NamedTuple):
-    parameters: Parameters
-    log_likelihood: float
-    improved: Parameters
+class TreeSteps:
+    """The E-step of models that are laid out as `shape`.
 
+    A point is the classes' weights, if there are several, and then their tables.
+    """
 
-def _step(parameters: Parameters, evidence: Evidence) -> _Step:
-    counts = np.empty_like(parameters.tables)
-    log_likelihood = native.expected_counts(
-        runtime(), parameters.arrays, evidence.arrays, evidence.weights, counts
-    )
-    sums = parameters.row_sums(counts)
-    # A row that was never used stays as it is.
-    tables = np.divide(counts, sums, out=parameters.tables.copy(), where=sums > 0)
-    np.maximum(tables, _FLOOR, out=tables, where=parameters.tables > 0)
-    # A table starts with the root's one row, whose counts add up to those of its class.
-    weights = sums[:, 0] / sums[:, 0].sum() if sums[:, 0].any() else parameters.weights
-    return _Step(parameters, log_likelihood, replace(parameters, tables=tables, weights=weights))
+    def __init__(self, shape: Parameters, evidence: Evidence) -> None:
+        self.shape, self.evidence, n_classes = shape, evidence, len(shape.weights)
+        self._n_weights = n_classes * (n_classes > 1)
+        self.rows: list[int] = [n_classes] * (
+            n_classes > 1
+        ) + shape.row_lengths.tolist() * n_classes
 
+    def point(self, parameters: Parameters) -> Floats:
+        return np.append(parameters.weights[: self._n_weights], parameters.tables)
 
-def _iterate(first: _Step, evidence: Evidence) -> _Step:
-    """Varadhan and Roland's squared extrapolation, falling back on plain steps."""
-    second = _step(first.improved, evidence)
-    points = first.parameters, second.parameters, second.improved
-    # Square roots keep the extrapolated probabilities from going negative.
-    a, b, c = (np.sqrt(np.append(point.tables, point.weights)) for point in points)
-    slope, bend = b - a, c - 2 * b + a
-    stride = math.sqrt(np.square(slope).sum() / max(np.square(bend).sum(), _FLOOR))
-    shape = first.parameters.tables.shape
-    for _ in range(3):
-        if stride <= 1:
-            break
-        leap = np.square(a + 2 * stride * slope + stride**2 * bend)
-        tables, weights = leap[: -shape[0]].reshape(shape), leap[-shape[0] :]
-        np.maximum(tables, _FLOOR, out=tables, where=first.parameters.tables > 0)
-        tables /= first.parameters.row_sums(tables)
-        trial = replace(first.parameters, tables=tables, weights=weights / weights.sum())
-        # One plain step damps the fast directions, in which the leap overshoots.
-        settled = _step(_step(trial, evidence).improved, evidence)
-        if settled.log_likelihood >= second.log_likelihood:
-            return settled
-        stride = (stride + 1) / 4
-    return _step(second.improved, evidence)
+    def parameters(self, point: Floats) -> Parameters:
+        weights, tables = np.split(point.copy(), [self._n_weights])
+        tables = tables.reshape(self.shape.tables.shape)
+        return replace(self.shape, tables=tables, weights=weights if len(weights) else np.ones(1))
+
+    def step(self, point: Floats) -> tuple[float, Floats]:
+        counts, seen, model = np.empty_like(point), self.evidence, self.parameters(point).arrays
+        tables = counts[self._n_weights :].reshape(self.shape.tables.shape)
+        value = native.expected_counts(runtime(), model, seen.arrays, seen.weights, tables)
+        # A table starts with the root's one row, whose counts add up to those of its class.
+        counts[: self._n_weights] = tables[: self._n_weights, : self.shape.starts[1]].sum(axis=1)
+        return value, counts

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import RandomState, as_generator, as_integer, as_number
 from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping, as_stopping
 from segre._core.runtime import runtime
 from segre._native import graphical as native
 from segre.discrete import _fitting
-from segre.discrete._fitting import Ascent, GraphicalFit, Stopping
+from segre.discrete._ascent import FLOOR, in_total
+from segre.discrete._fitting import GraphicalFit, Outcome
 from segre.discrete._networks import (
     BayesianNetwork,
     MarkovChain,
@@ -77,7 +79,7 @@ def fit_bayesian_network(
     >>> fit_bayesian_network(x, "rain -> wet").model.tables["wet"].round(2).tolist()
     [[0.67, 0.33], [0.0, 1.0]]
     """
-    stopping = _fitting.as_stopping(tolerance, max_iterations)
+    stopping = as_stopping(tolerance, max_iterations)
     n_starts, generator = as_integer(n_starts, "n_starts", low=1), as_generator(rng)
     if start is None:
         if graph is None or isinstance(graph, BayesianNetwork):
@@ -100,11 +102,11 @@ def fit_bayesian_network(
     starts: Iterable[Floats] = [np.ones(sum(sizes)) if start is None else start._values]
     if start is None and _fitting.is_hidden(samples).any():
         starts = (generator.exponential(size=sum(sizes)) for _ in range(n_starts))
-    ascent = _fit_rows(
+    values, outcome = _fit_rows(
         samples, model_of, lambda counts: counts, lengths, starts, pseudocount, stopping
     )
     total, best = _fitting.total_weight(samples), _fitting.saturated(samples)
-    return _fitting.result(model_of(ascent.values), ascent, total, best, "EM")
+    return _fitting.result(model_of(values), outcome, total, best, "EM")
 
 
 def fit_markov_chain(
@@ -133,7 +135,7 @@ def fit_markov_chain(
     >>> fit_markov_chain([list("aab"), list("abba")]).model.transitions[0].round(2).tolist()
     [[0.33, 0.67], [0.5, 0.5]]
     """
-    stopping = _fitting.as_stopping(tolerance, max_iterations)
+    stopping = as_stopping(tolerance, max_iterations)
     samples = read_sequences(x, states, weights)
     variables, k = samples.variables, samples.variables.n_states[0]
     _fitting.table_sizes(variables, [(0, 1)])
@@ -147,11 +149,11 @@ def fit_markov_chain(
         return np.append(counts[:k], counts[k:].reshape(-1, k * k).sum(axis=0))
 
     starts, lengths = [np.ones(k + k * k)], np.full(k + 1, k)
-    ascent = _fit_rows(samples, model_of, pooled, lengths, starts, pseudocount, stopping)
+    values, outcome = _fit_rows(samples, model_of, pooled, lengths, starts, pseudocount, stopping)
     if not (total := float(samples.weights @ (samples.rows >= 0).sum(axis=1))):
         raise InputError("x shows no state; give at least one")
     best = _fitting.saturated(samples)
-    return _fitting.result(model_of(ascent.values), ascent, total, best, "EM")
+    return _fitting.result(model_of(values), outcome, total, best, "EM")
 
 
 def _fit_rows(
@@ -162,7 +164,7 @@ def _fit_rows(
     starts: Iterable[Floats],
     pseudocount: float,
     stopping: Stopping,
-) -> Ascent:
+) -> tuple[Floats, Outcome]:
     """The parameters are rows of probabilities; `pooled` turns a model's counts into theirs."""
     pseudocount, total = as_number(pseudocount, "pseudocount"), _fitting.total_weight(samples)
     firsts = np.cumsum(lengths) - lengths
@@ -175,17 +177,24 @@ def _fit_rows(
     structure = model_of(uniform)
     cases = native.Cases(runtime(), structure._native, samples.rows.reshape(-1), samples.weights)
 
-    def update(values: Floats) -> tuple[float, Floats]:
+    def expect(model: BayesianNetwork) -> tuple[float, Floats]:
         counts = np.empty_like(structure._values)
-        objective = cases.expect(runtime(), model_of(values)._native, counts)
+        return cases.expect(runtime(), model._native, counts), pooled(counts)
+
+    def step(values: Floats) -> tuple[float, Floats]:
+        value, counts = expect(model_of(values))
         if pseudocount:
-            objective += pseudocount * float(np.log(np.maximum(values, 1e-300)).sum())
-        return objective / total, normalized(pooled(counts) + pseudocount)
+            value += pseudocount * float(np.log(values).sum())
+        return value, counts + pseudocount
 
     if cases.are_complete:
-        cases.expect(runtime(), structure._native, counts := np.empty_like(structure._values))
-        counts = pooled(counts)
+        counts = expect(structure)[1]
         values, seen = normalized(counts + pseudocount), counts > 0
-        return Ascent(values, float(counts[seen] @ np.log(values[seen])), 0, True)
-    ascent = _fitting.best_ascent(update, normalized, map(normalized, starts), stopping)
-    return ascent._replace(objective=cases.expect(runtime(), model_of(ascent.values)._native, None))
+        return values, Outcome(float(counts[seen] @ np.log(values[seen])), 0, True)
+    # EM keeps a start's zeros, which a pseudocount rules out.
+    points = (np.maximum(normalized(start), FLOOR * bool(pseudocount)) for start in starts)
+    ascent = _fitting.best_ascent(step, lengths.tolist(), points, in_total(stopping, total))
+    # A last plain step makes what never occurs exactly 0, and an unused row uniform.
+    values = normalized(step(ascent.point)[1])
+    value = cases.expect(runtime(), model_of(values)._native, None)
+    return values, Outcome(value, ascent.iterations, ascent.converged)

@@ -1,7 +1,8 @@
 """Iterative proportional fitting of Markov random fields and hierarchical models."""
 
-from collections.abc import Iterable, Mapping, Set
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Mapping, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +10,13 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
-from segre._core.runtime import runtime
+from segre._core.fitting import Stopping, as_stopping
+from segre._core.runtime import progress, report, runtime
 from segre._native import graphical as native
 from segre.discrete import _fitting
+from segre.discrete._ascent import FLOOR, in_total
 from segre.discrete._factorized import MarkovRandomField, Scopes
-from segre.discrete._fitting import Ascent, GraphicalFit, Stopping
+from segre.discrete._fitting import GraphicalFit, Outcome
 from segre.discrete._samples import Data, as_table, column_names, is_frame, read_with_hidden
 from segre.discrete._variables import (
     NamedStates,
@@ -65,7 +68,7 @@ def fit_hierarchical(
     >>> round(fit.deviance, 3), fit.degrees_of_freedom
     (17.261, 1)
     """
-    stopping, table = _fitting.as_stopping(tolerance, max_iterations), as_table(counts, "counts")
+    stopping, table = as_stopping(tolerance, max_iterations), as_table(counts, "counts")
     total = float(table.sum())
     known = {} if is_listed(states) else as_states(states, None)
     nodes, named = _as_facets(facets, known)
@@ -78,9 +81,9 @@ def fit_hierarchical(
     variables = variables.relabelled(states) if is_listed(states) else variables
     scopes = [variables.positions(list(facet), "facets") for facet in named]
     targets = np.concatenate([marginal(table, scope) for scope in scopes], axis=None)
-    model, ascent = _fit_margins(variables, scopes, targets, total, stopping)
+    model, outcome = _fit_margins(variables, scopes, targets, total, stopping)
     best = _fitting.own_log_likelihood(table), table.size
-    return _fitting.result(model, ascent, total, best, "proportional fitting")
+    return _fitting.result(model, outcome, total, best, "proportional fitting")
 
 
 def fit_markov_random_field(
@@ -112,7 +115,7 @@ def fit_markov_random_field(
         Stop when no marginal probability is off by more than this, or in EM, when an iteration
         gains less log-likelihood than this for each sample.
     """
-    stopping = _fitting.as_stopping(tolerance, max_iterations)
+    stopping = as_stopping(tolerance, max_iterations)
     n_starts, generator = as_integer(n_starts, "n_starts", low=1), as_generator(rng)
     columns = dict.fromkeys(column_names(x))
     nodes, named = _as_facets(graph, columns)
@@ -132,43 +135,81 @@ def fit_markov_random_field(
 
     def expect(model: MarkovRandomField) -> tuple[float, Floats]:
         counts = np.empty(sum(sizes))
-        return cases.expect(runtime(), model._native, counts) / total, counts
+        return cases.expect(runtime(), model._native, counts), counts
 
     if cases.are_complete:
         counts = expect(flat)[1]
-        model, ascent = _fit_margins(variables, scopes, counts, total, stopping)
+        model, outcome = _fit_margins(variables, scopes, counts, total, stopping)
         best = _fitting.saturated(samples)
-        return _fitting.result(model, ascent, total, best, "proportional fitting")
+        return _fitting.result(model, outcome, total, best, "proportional fitting")
 
     starts = np.cumsum([0, *sizes[:-1]])
 
     def normalized(values: Floats) -> Floats:
         return np.asarray(values / np.repeat(np.maximum.reduceat(values, starts), sizes))
 
-    def update(values: Floats) -> tuple[float, Floats]:
-        log_weight, counts = expect(model := model_of(values))
-        logs = np.empty_like(counts)
-        model._native.scale_to(runtime(), counts / total, *_CYCLES_IN_EM, logs)
-        return log_weight - model.log_partition(), normalized(np.exp(logs))
+    def visit(tables: Floats) -> _Visit:
+        with progress(None):
+            log_weight, counts = expect(model := model_of(values := normalized(tables)))
+            logs = np.empty_like(counts)
+            model._native.scale_to(runtime(), counts / total, *_CYCLES_IN_EM, logs)
+            value = log_weight - total * model.log_partition()
+        return _Visit(value, values, normalized(np.exp(logs)))
 
-    drawn = (normalized(generator.lognormal(size=sum(sizes))) for _ in range(n_starts))
+    drawn = (generator.lognormal(size=sum(sizes)) for _ in range(n_starts))
     tried = drawn if _fitting.is_hidden(samples).any() else [flat._values]
-    ascent = _fitting.best_ascent(update, normalized, tried, stopping)
-    ascent = ascent._replace(objective=total * ascent.objective)
-    return _fitting.result(
-        model_of(ascent.values), ascent, total, _fitting.saturated(samples), "EM"
-    )
+    ascents = (_extrapolated(visit, start, in_total(stopping, total)) for start in tried)
+    values, outcome = max(ascents, key=lambda ascent: ascent[1].log_likelihood)
+    return _fitting.result(model_of(values), outcome, total, _fitting.saturated(samples), "EM")
+
+
+class _Visit(NamedTuple):
+    log_likelihood: float
+    values: Floats
+    improved: Floats
+
+
+def _extrapolated(
+    visit: Callable[[Floats], _Visit], start: Floats, stopping: Stopping
+) -> tuple[Floats, Outcome]:
+    """EM with Varadhan and Roland's squared extrapolation.
+
+    Every other fit uses `climb`, which reads a gradient off the EM step. That holds only where the
+    step normalises counts; on overlapping cliques it takes several times as many steps as this.
+    """
+
+    def iterate(first: _Visit) -> _Visit:
+        second = visit(first.improved)
+        origin, middle, end = np.sqrt([first.values, second.values, second.improved])
+        slope, bend = middle - origin, end - 2 * middle + origin
+        stride = math.sqrt(slope @ slope / max(bend @ bend, FLOOR))
+        for shrunk in (stride, (stride + 1) / 4, (stride + 5) / 16):
+            if shrunk > 1:
+                leap = np.square(origin + 2 * shrunk * slope + shrunk**2 * bend)
+                leap = np.where(second.improved > 0, np.maximum(leap, FLOOR), 0)
+                settled = visit(visit(leap).improved)
+                if settled.log_likelihood >= second.log_likelihood:
+                    return settled
+        return visit(second.improved)
+
+    current, done, gain = visit(start), 0, math.inf
+    while gain > stopping.tolerance and done < stopping.max_iterations:
+        following = iterate(current)
+        gain = following.log_likelihood - current.log_likelihood
+        current, done = following if gain > 0 else current, done + 1
+        report("EM", done, stopping.max_iterations)
+    return current.values, Outcome(current.log_likelihood, done, gain <= stopping.tolerance)
 
 
 def _fit_margins(
     variables: Variables, scopes: Scopes, counts: Floats, total: float, stopping: Stopping
-) -> tuple[MarkovRandomField, Ascent]:
+) -> tuple[MarkovRandomField, Outcome]:
     logs = np.empty_like(counts)
     first = native.Model(variables.n_states, scopes, np.ones_like(counts), False, None)
     n_cycles, converged = first.scale_to(runtime(), counts / total, *stopping, logs)
     model, seen = MarkovRandomField._of(variables, scopes, logs, are_logs=True), counts > 0
     log_likelihood = float(counts[seen] @ logs[seen]) - total * model.log_partition()
-    return model, Ascent(logs, log_likelihood, n_cycles, converged)
+    return model, Outcome(log_likelihood, n_cycles, converged)
 
 
 def _as_facets(

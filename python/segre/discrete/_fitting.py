@@ -1,21 +1,22 @@
 """What the fits of graphical models share: the result, EM, and the saturated model."""
 
 import math
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segre._core.arguments import as_integer, as_number
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping, warn_unconverged
 from segre._core.results import FrozenArrays, InformationCriteria
 from segre._core.runtime import progress, report, require_memory, runtime
 from segre._native import graphical as native
+from segre.discrete._ascent import STEPS_PER_ITERATION, Ascent, Step, climb
 from segre.discrete._factorized import FactorizedDistribution, Scopes
 from segre.discrete._samples import Samples
 from segre.discrete._variables import Variables
@@ -24,8 +25,6 @@ _Model = TypeVar("_Model", bound=FactorizedDistribution)
 
 # With missing values, the saturated model needs an EM of its own on the whole table.
 MOST_SATURATED_CELLS = 4096
-# EM never leaves a zero, so an extrapolated entry stops here.
-_FLOOR = 1e-30
 # EM holds about this many copies of the tables.
 _N_COPIES = 16
 
@@ -75,73 +74,31 @@ def chi_squared_tail(statistic: float, degrees_of_freedom: int) -> float:
     return float(chdtrc(float(degrees_of_freedom), statistic)) if degrees_of_freedom else 1.0
 
 
-class Stopping(NamedTuple):
-    tolerance: float
-    max_iterations: int
-
-
-def as_stopping(tolerance: float, max_iterations: int) -> Stopping:
-    limit = as_integer(max_iterations, "max_iterations", low=1, high=2**62)
-    return Stopping(as_number(tolerance, "tolerance"), limit)
-
-
-class Ascent(NamedTuple):
-    values: Floats
-    objective: float
+class Outcome(NamedTuple):
+    log_likelihood: float
     iterations: int
     converged: bool
 
 
-class _Step(NamedTuple):
-    values: Floats
-    objective: float
-    improved: Floats
-
-
-# From tables, their objective for each sample and better tables.
-Update = Callable[[Floats], tuple[float, Floats]]
-
-
 def best_ascent(
-    update: Update,
-    normalized: Callable[[Floats], Floats],
-    starts: Iterable[Floats],
-    stopping: Stopping,
+    step: Step, rows: Sequence[int], starts: Iterable[Floats], stopping: Stopping
 ) -> Ascent:
-    """EM from each start, with Varadhan and Roland's squared extrapolation."""
+    """EM from each start."""
 
-    def step(values: Floats) -> _Step:
-        with progress(None):
-            return _Step(values, *update(values))
+    def ascend(start: Floats) -> Ascent:
+        n_steps, most = count(), stopping.max_iterations
 
-    def iterate(first: _Step) -> _Step:
-        second = step(first.improved)
-        origin, middle, end = np.sqrt([first.values, second.values, second.improved])
-        slope, bend = middle - origin, end - 2 * middle + origin
-        stride = math.sqrt(slope @ slope / max(bend @ bend, _FLOOR))
-        for shrunk in (stride, (stride + 1) / 4, (stride + 5) / 16):
-            if shrunk > 1:
-                leap = np.square(origin + 2 * shrunk * slope + shrunk**2 * bend)
-                leap = np.where(second.improved > 0, np.maximum(leap, _FLOOR), 0)
-                settled = step(step(normalized(leap)).improved)
-                if settled.objective >= second.objective:
-                    return settled
-        return step(second.improved)
+        def reported(point: Floats) -> tuple[float, Floats]:
+            report("EM", min(next(n_steps) // STEPS_PER_ITERATION, most), most)
+            with progress(None):
+                return step(point)
 
-    def climb(start: Floats) -> Ascent:
-        current = step(start)
-        if current.objective == -math.inf:
+        ascent = climb(reported, rows, start, stopping)
+        if ascent.value == -math.inf:
             raise InputError("the start gives a row of x no probability; give one without zeros")
-        for done in range(1, stopping.max_iterations + 1):
-            following = iterate(current)
-            gain = following.objective - current.objective
-            current = following if gain > 0 else current
-            if gain <= stopping.tolerance:
-                return Ascent(current.values, current.objective, done, True)
-            report("EM", done, stopping.max_iterations)
-        return Ascent(current.values, current.objective, stopping.max_iterations, False)
+        return ascent
 
-    return max(map(climb, starts), key=lambda ascent: ascent.objective)
+    return max(map(ascend, starts), key=lambda ascent: ascent.value)
 
 
 def table_sizes(variables: Variables, scopes: Scopes) -> list[int]:
@@ -169,7 +126,7 @@ def saturated(samples: Samples) -> tuple[float, int]:
     shape, weights = samples.variables.shape(shown.tolist()), samples.weights[used]
     rows = np.ascontiguousarray(samples.rows[np.ix_(used, shown)])
     # Powers, because a running product of a million variables would take quadratic time.
-    n_cells: int = math.prod(k**count for k, count in Counter(shape).items())
+    n_cells: int = math.prod(k**n for k, n in Counter(shape).items())
     if not len(shown):
         return 0.0, 1
     if rows.min() >= 0:
@@ -187,12 +144,12 @@ def saturated(samples: Samples) -> tuple[float, int]:
     uniform, total = np.full(n_cells, 1 / n_cells), float(weights.sum())
     cases = native.Cases(runtime(), model_of(uniform), rows.reshape(-1), weights / total)
 
-    def update(values: Floats) -> tuple[float, Floats]:
+    def step(values: Floats) -> tuple[float, Floats]:
         counts = np.empty(n_cells)
         return cases.expect(runtime(), model_of(values), counts), counts
 
-    best = best_ascent(update, lambda table: table / table.sum(), [uniform], Stopping(1e-10, 1000))
-    return total * best.objective, n_cells
+    best = best_ascent(step, [n_cells], [uniform], Stopping(1e-10, 1000))
+    return total * best.value, n_cells
 
 
 def own_log_likelihood(counts: NDArray[Any]) -> float:
@@ -203,17 +160,16 @@ def own_log_likelihood(counts: NDArray[Any]) -> float:
 
 def result(
     model: _Model,
-    ascent: Ascent,
+    outcome: Outcome,
     n_samples: float,
     best: tuple[float, int],
     method: str,
 ) -> GraphicalFit[_Model]:
-    """`ascent.objective` is the total log-likelihood, and `best` what `saturated` gives."""
-    if not ascent.converged:
-        message = f"{method} did not converge in {ascent.iterations} iterations"
-        warnings.warn(f"{message}; raise max_iterations", RuntimeWarning, stacklevel=3)
+    """`best` is what `saturated` gives."""
+    if not outcome.converged:
+        warn_unconverged(method, outcome.iterations)
     n_parameters = model.n_parameters
-    deviance = float(np.maximum(2 * (best[0] - ascent.objective), 0))
+    deviance = float(np.maximum(2 * (best[0] - outcome.log_likelihood), 0))
     return GraphicalFit(
-        model, *ascent[1:], n_samples, n_parameters, deviance, best[1] - 1 - n_parameters
+        model, *outcome, n_samples, n_parameters, deviance, best[1] - 1 - n_parameters
     )

@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping
 from segre._core.runtime import require_memory, runtime
 from segre._native import latent as native
+from segre.discrete._ascent import in_total
 from segre.latent import _sequences
 from segre.latent._categories import as_labels, check_missing
 from segre.latent._chain_model import HiddenMarkovModel
 from segre.latent._chain_moments import Windows, count_windows, spectral_estimate
-from segre.latent._em import as_stopping
 from segre.latent._result import LatentFit, fit_of, recovery_of
 from segre.latent._search import SteppedProblem, solve
 from segre.latent._sequences import Sequences
@@ -86,7 +87,7 @@ def fit_hidden_markov(
     problem = _Chain(data, len(known), k)
     if not problem.n_samples:
         raise InputError("x has no known symbols; give at least one")
-    stopping = as_stopping(tolerance, max_iterations, problem.n_samples)
+    stopping = in_total(as_stopping(tolerance, max_iterations), problem.n_samples)
     given = None if start is None else start._arrays[1]
     ascent, details = solve(problem, given, n_starts, refine, stopping, generator)
     model = HiddenMarkovModel(*problem.split(ascent.point), symbols=known, missing=missing)

@@ -10,14 +10,15 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping, as_stopping
 from segre._core.runtime import require_memory, runtime
 from segre._native.latent import Patterns
+from segre.discrete._ascent import Ascent, in_total
 from segre.discrete._variables import States
 from segre.latent import _responses
 from segre.latent._class_identifiability import dimension
 from segre.latent._class_model import LatentClassModel, split_point
 from segre.latent._class_moments import moment_estimate
-from segre.latent._em import Ascent, Stopping, as_stopping
 from segre.latent._responses import Responses
 from segre.latent._result import LatentFit, fit_of
 from segre.latent._search import Problem, solve
@@ -91,7 +92,7 @@ def fit_latent_class(
     layout = None if start is None else start._layout
     data = _responses.read(x, weights, table, states, missing, layout)
     problem = _Classes(data, k, may_thin=refine)
-    stopping = as_stopping(tolerance, max_iterations, problem.n_samples)
+    stopping = in_total(as_stopping(tolerance, max_iterations), problem.n_samples)
     given = None if start is None else start._point
     ascent, details = solve(problem, given, n_starts, refine, stopping, generator)
 

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping, as_stopping
 from segre._core.labels import common_names
 from segre._core.runtime import require_memory, runtime
 from segre._native import latent as native
-from segre.latent._em import Ascent, Stopping, as_stopping
+from segre.discrete._ascent import Ascent, in_total
 from segre.latent._gaussian_mixture_model import GaussianMixtureModel, responsibilities
 from segre.latent._gaussian_mixture_moments import Standardised, spherical_estimate, standardised
 from segre.latent._pearson import higher_moments, solutions
@@ -78,7 +79,7 @@ def fit_gaussian_mixture(
         )
 
     problem = _Mixture(data, k, may_collapse=start is not None or not refine)
-    stopping = as_stopping(tolerance, max_iterations, problem.n_samples)
+    stopping = in_total(as_stopping(tolerance, max_iterations), problem.n_samples)
     ascent, details = solve(problem, given, n_starts, refine, stopping, generator)
     if k > 1 and not problem.may_collapse and np.allclose(ascent.point, problem.single.point):
         problem.may_collapse = True

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import as_number
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
+from segre.discrete._ascent import Ascent
 from segre.discrete._variables import States
 from segre.latent import _categories, _responses
 from segre.latent._class_identifiability import n_parameters
 from segre.latent._class_model import LatentClassModel
-from segre.latent._em import Ascent
 from segre.latent._result import LatentFit, fit_of
 from segre.latent._simplex import join_point, normalised
 

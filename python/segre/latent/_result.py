@@ -8,7 +8,7 @@ import numpy as np
 
 from segre._core.arrays import Floats
 from segre._core.results import FrozenArrays, InformationCriteria
-from segre.latent._em import Ascent
+from segre.discrete._ascent import Ascent
 
 Model = TypeVar("Model", covariant=True)
 _Fitted = TypeVar("_Fitted")

@@ -11,8 +11,9 @@ import numpy as np
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import Stopping
 from segre._core.runtime import progress, report, require_memory
-from segre.latent._em import Ascent, Stopping, climb
+from segre.discrete._ascent import Ascent, climb
 from segre.latent._simplex import Unsupported, supported
 
 # For each sample: the gain at which a start stops, and the gap within which two maxima are one.

@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 
 from segre._core.arrays import Floats, as_floats, first_entry
 from segre._core.errors import InputError
+from segre.discrete._ascent import FLOOR
 
 # Wide enough for probabilities that were computed in float32.
 _SUM_TOLERANCE = 1e-5
-#: Where EM leaves an entry that is on its way to zero.
-FLOOR = 1e-30
 
 
 class Unsupported(Exception):

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import RandomState, as_generator, as_integer, as_number
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import as_stopping
 from segre._core.labels import column_names
 from segre._core.runtime import require_memory
+from segre.discrete._ascent import Ascent, in_total
 from segre.latent import _topic_moments
 from segre.latent._categories import as_labels
 from segre.latent._documents import as_documents
-from segre.latent._em import Ascent, as_stopping
 from segre.latent._result import LatentFit, fit_of, recovery_of
 from segre.latent._search import SteppedProblem, solve
 from segre.latent._simplex import as_cube, normalised, reassignment, scattered, supported
@@ -162,7 +163,7 @@ class _Topics(SteppedProblem):
     def fit(
         self, n_starts: int | None, tolerance: float, max_iterations: int, rng: RandomState
     ) -> tuple[TopicModel, Ascent, dict[str, Any]]:
-        stopping = as_stopping(tolerance, max_iterations, self.n_samples)
+        stopping = in_total(as_stopping(tolerance, max_iterations), self.n_samples)
         ascent, details = solve(self, None, n_starts, self.refine, stopping, as_generator(rng))
         topics, shares = self._split(ascent.point)
         order = np.argsort(-shares, kind="stable")

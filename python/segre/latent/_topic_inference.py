@@ -7,8 +7,8 @@ import numpy as np
 from segre._core.arrays import Floats, allocate, as_buffer
 from segre._core.runtime import runtime
 from segre._native import latent as native
+from segre.discrete._ascent import FLOOR
 from segre.latent._documents import Counts
-from segre.latent._simplex import FLOOR
 
 
 class Inference(NamedTuple):

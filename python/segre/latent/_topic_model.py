@@ -13,9 +13,10 @@ from segre._core.errors import InputError
 from segre._core.labels import Names, column_names
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory
+from segre.discrete._ascent import FLOOR
 from segre.latent._categories import as_labels
 from segre.latent._documents import Counts, as_documents
-from segre.latent._simplex import FLOOR, as_probabilities
+from segre.latent._simplex import as_probabilities
 from segre.latent._topic_inference import Inference, infer_lda, infer_mixture
 from segre.tensor import multilinear
 

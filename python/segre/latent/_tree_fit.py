@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,22 +9,21 @@ from numpy.typing import ArrayLike
 
 from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
-from segre._core.runtime import runtime
-from segre._native import tree as native
+from segre._core.fitting import Stopping, as_stopping
 from segre.discrete import MarkovModel
+from segre.discrete._ascent import FLOOR, in_total
+from segre.discrete._em import TreeSteps
 from segre.discrete._nodes import Nodes
 from segre.discrete._observations import as_evidence
-from segre.discrete._parameters import Parameters
 from segre.discrete._random import random_parameters
 from segre.discrete._spectral import recover
 from segre.discrete._variables import States
 from segre.graphs import Tree
 from segre.latent import _responses
-from segre.latent._em import Stopping, as_stopping
 from segre.latent._responses import Responses
 from segre.latent._result import LatentFit, fit_of
 from segre.latent._search import SteppedProblem, solve
-from segre.latent._simplex import FLOOR, Unsupported
+from segre.latent._simplex import Unsupported
 from segre.latent._tree_model import LatentTreeModel, LeafData, check_leaves, leaf_names
 from segre.latent._tree_shape import contracted, distance_tree
 
@@ -65,10 +63,10 @@ def fit_latent_tree(
     """
     k, generator = as_integer(hidden_states, "hidden_states", low=1, high=4096), as_generator(rng)
     data = _responses.read(x, weights, table, states, missing)
-    stopping = as_stopping(tolerance, max_iterations, float(data.weights.sum()))
+    stopping = in_total(as_stopping(tolerance, max_iterations), float(data.weights.sum()))
     problem = _Tree(data, _learn_shape(data, k, generator) if tree is None else tree, k)
     ascent, details = solve(problem, None, n_starts, refine, stopping, generator)
-    markov = MarkovModel._of(problem.nodes, problem.parameters(ascent.point))
+    markov = MarkovModel._of(problem.nodes, problem.steps.parameters(ascent.point))
     names, known = data.layout.names, data.layout.labels
     model = LatentTreeModel(markov, names=names, states=known, missing=missing)
     details["deviance"] = data.deviance(ascent.value)
@@ -113,7 +111,8 @@ class _Tree(SteppedProblem):
         leaf_data = LeafData(data.layout, data.codes, data.weights)
         self.evidence = as_evidence(leaf_data, tree.leaves, sizes)
         self.shape = random_parameters(self.nodes, sizes, k, [0], np.random.default_rng(0))
-        self.rows, self.n_samples = self.shape.row_lengths.tolist(), float(data.weights.sum())
+        self.steps = TreeSteps(self.shape, self.evidence)
+        self.rows, self.n_samples = self.steps.rows, float(data.weights.sum())
         self.step_work = (0.4 * len(data.weights) + 20) * sum(self.rows) + 3e4
         if k == 1:
             self.most_work = 0
@@ -125,14 +124,8 @@ class _Tree(SteppedProblem):
         n_idle *= max(self.nodes.directions) >= 3 and self.k <= int(self.evidence.leaf_states.min())
         return super().n_parameters - n_idle * self.k * (self.k - 1)
 
-    def parameters(self, point: Floats) -> Parameters:
-        return replace(self.shape, tables=point[None].copy())
-
     def step(self, point: Floats) -> tuple[float, Floats]:
-        counts, seen = np.empty((1, len(point))), self.evidence
-        model = self.parameters(point).arrays
-        value = native.expected_counts(runtime(), model, seen.arrays, seen.weights, counts)
-        return value, counts[0]
+        return self.steps.step(point)
 
     def estimate(self, rng: "np.random.Generator") -> tuple[Floats, float]:
         if max(self.nodes.directions) < 3 or self.k > self.evidence.leaf_states.min():

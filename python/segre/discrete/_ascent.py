@@ -1,26 +1,24 @@
-"""Accelerated EM, for a model whose step is written in Python."""
+"""Accelerated EM, for any model whose step is led by Python."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from segre._core.arguments import as_integer, as_number
 from segre._core.arrays import Floats
+from segre._core.fitting import Stopping
 from segre._core.runtime import runtime
 from segre._native import latent as native
 
 #: A point's log-likelihood, and the expected counts of its rows followed by its other numbers.
 Step: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
+#: Where EM leaves an entry that is on its way to zero.
+FLOOR = 1e-30
+#: Unless a move has to be tried again.
+STEPS_PER_ITERATION = 3
 # A long memory of moves saves steps, and is cheap beside them while points are short.
 _REMEMBERED_MOVES, _REMEMBERED_NUMBERS = (20, 100), 50_000
-
-
-class Stopping(NamedTuple):
-    #: The gain in total log-likelihood below which an iteration is the last.
-    tolerance: float
-    max_iterations: int
 
 
 class Ascent(NamedTuple):
@@ -34,11 +32,14 @@ class Ascent(NamedTuple):
     def value(self) -> float:
         return self.history[-1]
 
+    @property
+    def iterations(self) -> int:
+        return len(self.history) - 1
 
-def as_stopping(tolerance: float, max_iterations: int, n_samples: float) -> Stopping:
-    """Users give the tolerance for each sample."""
-    limit = as_integer(max_iterations, "max_iterations", low=1, high=2**31)
-    return Stopping(as_number(tolerance, "tolerance") * n_samples, limit)
+
+def in_total(stopping: Stopping, n_samples: float) -> Stopping:
+    """Users give the tolerance for each sample, and an ascent takes it for all."""
+    return stopping._replace(tolerance=stopping.tolerance * n_samples)
 
 
 def climb(step: Step, rows: Sequence[int], point: Floats, stopping: Stopping) -> Ascent:
