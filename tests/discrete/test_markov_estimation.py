@@ -170,3 +170,18 @@ def test_identifiability_gives_its_reason(model, status, reason):
     verdict = model.identifiability()
     assert verdict.verdict == status
     assert reason in verdict.reason
+
+
+def test_a_fit_counts_its_free_parameters():
+    noisy = [[0.9, 0.1], [0.2, 0.8]]
+    rooted, unrooted = map(Tree.from_newick, ["((a,b),(c,d));", "(a,b,(c,d));"])
+    sites = MarkovModel(rooted, np.array([noisy] * 6), [0.5, 0.5]).sample(300, rng=0)
+    for tree in (rooted, unrooted):
+        fit = fit_markov_model(sites, tree, n_states=2, rng=0)
+        assert (fit.n_samples, fit.n_parameters) == (300, 1 + 5 * 2)
+        assert fit.bic == pytest.approx(-2 * fit.log_likelihood + 11 * np.log(300))
+        assert fit.aic == pytest.approx(-2 * fit.log_likelihood + 22)
+    mixed = fit_markov_model(sites, rooted, n_states=2, n_classes=2, tolerance=1, rng=0)
+    assert mixed.n_parameters == 2 * 11 + 1
+    one_way = MarkovModel(unrooted, [[[0.9, 0.1], [0, 1]] for _ in range(5)], [0.5, 0.5])
+    assert fit_markov_model(sites, start=one_way, tolerance=1).n_parameters == 1 + 5

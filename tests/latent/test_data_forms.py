@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import chi2_contingency
 
 from segre import InputError
 from segre.latent import (
@@ -139,3 +140,12 @@ def test_states_that_do_not_suit_the_items_are_refused(frame):
             fit_latent_class(frame, 1, states=states)
     with pytest.raises(InputError, match="gives 1 2 states; give 3"):
         LatentClassModel(TRUTH.weights, TRUTH.profiles, states={1: ["no", "yes"]})
+
+
+def test_the_deviance_has_a_pvalue_unless_answers_are_missing(frame):
+    expected = chi2_contingency(pd.crosstab(frame.p, frame.q), lambda_="log-likelihood")
+    fit = fit_latent_class(frame[["p", "q"]], 1)
+    assert (fit.deviance, fit.pvalue) == pytest.approx((expected.statistic, expected.pvalue))
+    for other in (fit_latent_class([[0, 1], [1, -1], [1, 0]], 1), fit_hidden_markov("ABBA", 1)):
+        assert np.isnan([other.deviance, other.pvalue]).all()
+        assert "deviance" not in repr(other)

@@ -1,15 +1,14 @@
 """Maximum likelihood for a Markov model on a fixed tree, by expectation–maximisation."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
-from segre._core.fitting import as_stopping, warn_unconverged
-from segre._core.results import FrozenArrays
+from segre._core.fitting import Fit, as_stopping, warn_unconverged
 from segre._core.runtime import runtime
 from segre._core.warn import warn
 from segre._native import tree as native
@@ -27,8 +26,8 @@ _SMOOTHING = 0.05
 _EXACT = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
-class MarkovFit(FrozenArrays):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MarkovFit(Fit[MarkovModel]):
     """The result of `fit_markov_model`.
 
     Attributes
@@ -37,18 +36,20 @@ class MarkovFit(FrozenArrays):
         The fitted model, a local maximum, and its log-likelihood.
     iterations, converged
         The number of iterations, and whether the last gained less than the tolerance.
+    n_samples, n_parameters
+        As `bic` and `aic` count them: the total weight of the sites, and the free probabilities.
+        A tied matrix counts once, and the zeros of a start not at all.
     start
         ``"spectral"``, ``"random"`` or ``"given"``.
     history
         The log-likelihood at the start and after each iteration. It never falls.
     """
 
-    model: MarkovModel
-    log_likelihood: float
-    iterations: int
-    converged: bool
     start: str
-    history: Floats = field(repr=False)
+    history: Floats
+
+    def _summary(self) -> list[str]:
+        return [repr(self.model), *super()._summary()]
 
 
 def fit_markov_model(
@@ -114,10 +115,27 @@ def fit_markov_model(
         raise InputError("start gives some site of data no probability; give one without zeros")
     if not ascent.converged:
         warn_unconverged("EM", ascent.iterations)
-    model = MarkovModel._of(nodes, steps.parameters(ascent.point))
     return MarkovFit(
-        model, ascent.value, ascent.iterations, ascent.converged, chosen, np.array(ascent.history)
+        model=MarkovModel._of(nodes, steps.parameters(ascent.point)),
+        log_likelihood=ascent.value,
+        iterations=ascent.iterations,
+        converged=ascent.converged,
+        n_samples=n_sites,
+        n_parameters=free_parameters(nodes, starts[chosen]),
+        start=chosen,
+        history=np.array(ascent.history),
     )
+
+
+def free_parameters(nodes: Nodes, parameters: Parameters) -> int:
+    """A hidden node with two branches, such as a binary root, only splits an edge in two."""
+    n_states, tables = parameters.n_states, parameters.tables
+    n_free = np.count_nonzero(tables) - len(tables) * len(parameters.row_lengths)
+    if tables.all() and not parameters.is_tied:
+        k = int(n_states.min())
+        n_idle = sum(nodes.directions[node] == 2 and n_states[node] == k for node in nodes.inner)
+        n_free -= len(tables) * n_idle * k * (k - 1)
+    return int(n_free + np.count_nonzero(parameters.weights) - 1)
 
 
 def _warn_of_unseen_leaves(nodes: Nodes, evidence: Evidence) -> None:

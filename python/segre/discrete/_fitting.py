@@ -3,17 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
-from segre._core.fitting import Stopping, warn_unconverged
-from segre._core.results import FrozenArrays, InformationCriteria
+from segre._core.fitting import DevianceFit, Stopping, warn_unconverged
 from segre._core.runtime import progress, report, require_memory, runtime
 from segre._native import graphical as native
 from segre.discrete._ascent import STEPS_PER_ITERATION, Ascent, Step, climb
@@ -29,8 +28,8 @@ MOST_SATURATED_CELLS = 4096
 _N_COPIES = 16
 
 
-@dataclass(frozen=True, eq=False)
-class GraphicalFit(FrozenArrays, InformationCriteria, Generic[_Model]):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GraphicalFit(DevianceFit[_Model]):
     """A fitted Bayesian network, Markov chain, Markov random field or hierarchical model.
 
     Attributes
@@ -48,30 +47,14 @@ class GraphicalFit(FrozenArrays, InformationCriteria, Generic[_Model]):
         better. It is NaN if values are missing from a table of more than 4,096 cells.
     degrees_of_freedom
         The saturated model's parameters less `n_parameters`, with no allowance for empty cells.
+    pvalue
+        Of the deviance, by the chi-squared approximation, which needs well-filled cells.
     """
 
     __module__ = "segre.discrete"
 
-    model: _Model
-    log_likelihood: float
-    iterations: int
-    converged: bool
-    n_samples: float
-    n_parameters: int
-    deviance: float
-    degrees_of_freedom: int = field(repr=False)
-
-    @property
-    def pvalue(self) -> float:
-        """Of the deviance, by the chi-squared approximation, which needs well-filled cells."""
-        is_testable = 0 <= self.degrees_of_freedom < 1e300
-        return chi_squared_tail(self.deviance, self.degrees_of_freedom) if is_testable else math.nan
-
-
-def chi_squared_tail(statistic: float, degrees_of_freedom: int) -> float:
-    from scipy.special import chdtrc  # Slow to import.
-
-    return float(chdtrc(float(degrees_of_freedom), statistic)) if degrees_of_freedom else 1.0
+    def _summary(self) -> list[str]:
+        return [repr(self.model), *super()._summary()]
 
 
 class Outcome(NamedTuple):
@@ -169,7 +152,11 @@ def result(
     if not outcome.converged:
         warn_unconverged(method, outcome.iterations)
     n_parameters = model.n_parameters
-    deviance = float(np.maximum(2 * (best[0] - outcome.log_likelihood), 0))
     return GraphicalFit(
-        model, *outcome, n_samples, n_parameters, deviance, best[1] - 1 - n_parameters
+        model=model,
+        **outcome._asdict(),
+        n_samples=n_samples,
+        n_parameters=n_parameters,
+        deviance=float(np.maximum(2 * (best[0] - outcome.log_likelihood), 0)),
+        degrees_of_freedom=best[1] - 1 - n_parameters,
     )

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import as_number
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.fitting import chi_squared_tail
 from segre._core.runtime import runtime
 from segre._native import graphical as native
 from segre.discrete._factorized import FactorizedDistribution
-from segre.discrete._fitting import chi_squared_tail, total_weight
+from segre.discrete._fitting import total_weight
 from segre.discrete._samples import Data, Samples, as_table, column_names, is_frame, select
 from segre.discrete._variables import Variables
 from segre.graphs import EssentialGraph, IndependenceTest, pc_algorithm

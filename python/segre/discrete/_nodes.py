@@ -10,15 +10,9 @@ from typing import TypeAlias
 from segre._core.errors import InputError
 from segre.graphs import Tree
 from segre.graphs._preorder import subtree_sums
+from segre.graphs._tree import as_tree
 
 Node: TypeAlias = str | int
-
-
-def as_tree(tree: object) -> Tree:
-    if not isinstance(tree, Tree):
-        remedy = "give a Tree, such as Tree.from_newick(text)"
-        raise InputError(f"tree has type {type(tree).__name__}; {remedy}")
-    return tree
 
 
 def as_name(node: object, argument: str) -> str:

@@ -1,5 +1,6 @@
 """Rows or a table of counts, as distinct patterns with weights."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -110,9 +111,9 @@ class Responses:
     codes: NDArray[Any]
     weights: Floats
 
-    def deviance(self, log_likelihood: float) -> float | None:
+    def deviance(self, log_likelihood: float) -> float:
         if self.codes.min() < 0:
-            return None
+            return math.nan
         saturated = float(self.weights @ np.log(self.weights / self.weights.sum()))
         return max(0.0, 2 * (saturated - log_likelihood))
 

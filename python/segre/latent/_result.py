@@ -1,16 +1,15 @@
 """The result of every fit in this package."""
 
-import warnings
+import math
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from segre._core.arrays import Floats
-from segre._core.results import FrozenArrays, InformationCriteria
+from segre._core.fitting import DevianceFit, Model_co, warn_unconverged
 from segre.discrete._ascent import Ascent
 
-Model = TypeVar("Model", covariant=True)
 _Fitted = TypeVar("_Fitted")
 
 # A smaller move is rounding.
@@ -18,7 +17,7 @@ _EXACT = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LatentFit(FrozenArrays, InformationCriteria, Generic[Model]):
+class LatentFit(DevianceFit[Model_co]):
     """A fitted model, and how it was found.
 
     Attributes
@@ -37,8 +36,9 @@ class LatentFit(FrozenArrays, InformationCriteria, Generic[Model]):
         Where each start ended, in the order tried, and how many ended at the best.
     n_samples, n_parameters
         As `bic` counts them.
-    deviance, degrees_of_freedom
-        Against the full table of counts. ``None`` where there is no such table.
+    deviance, degrees_of_freedom, pvalue
+        Against the full table of counts, for latent classes and trees. The deviance and its
+        chi-squared p-value are NaN if answers are missing, and for other models.
     clipped
         The greatest change that it took to make the moment estimate's rows probabilities.
     fallback
@@ -49,18 +49,12 @@ class LatentFit(FrozenArrays, InformationCriteria, Generic[Model]):
 
     __module__ = "segre.latent"
 
-    model: Model
-    log_likelihood: float
-    iterations: int
-    converged: bool
     start: str
     history: Floats
     start_log_likelihoods: Floats
-    n_samples: float
-    n_parameters: int
     n_agreeing: int = 1
-    deviance: float | None = None
-    degrees_of_freedom: int | None = None
+    deviance: float = math.nan
+    degrees_of_freedom: int = 0
     clipped: float = 0.0
     fallback: str | None = None
     n_short_documents: int | None = None
@@ -70,28 +64,23 @@ class LatentFit(FrozenArrays, InformationCriteria, Generic[Model]):
         """Whether the moment estimate lay outside the simplex, and was projected onto it."""
         return self.clipped > _EXACT
 
-    def __repr__(self) -> str:
-        parts = [repr(self.model), f"log-likelihood {self.log_likelihood:.4f}"]
+    def _summary(self) -> list[str]:
+        parts = [repr(self.model), *super()._summary()]
         if (n_starts := len(self.start_log_likelihoods)) > 1:
             parts.append(f"reached by {self.n_agreeing} of {n_starts} starts")
-        parts += ["not converged"] * (not self.converged)
-        parts += ["projected onto the simplex"] * (self.projected and not self.iterations)
-        return f"<LatentFit of {', '.join(parts)}>"
+        return parts + ["projected onto the simplex"] * (self.projected and not self.iterations)
 
 
 def fit_of(model: _Fitted, ascent: Ascent, **fields: Any) -> LatentFit[_Fitted]:
-    """Call this straight from the public function, to which a warning then points."""
-    iterations = len(ascent.history) - 1
     if not ascent.converged:
-        message = f"EM did not converge in {iterations} iterations; raise max_iterations"
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
+        warn_unconverged("EM", ascent.iterations)
     defaults: dict[str, Any] = {
         "log_likelihood": ascent.value,
         "start_log_likelihoods": np.array([ascent.value]),
     }
     return LatentFit(
         model=model,
-        iterations=iterations,
+        iterations=ascent.iterations,
         converged=ascent.converged,
         history=np.array(ascent.history),
         **defaults | fields,

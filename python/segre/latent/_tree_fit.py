@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from segre._core.arguments import RandomState, as_generator, as_integer
 from segre._core.arrays import Floats
-from segre._core.fitting import Stopping, as_stopping
+from segre._core.fitting import Stopping, as_stopping, bic
 from segre.discrete import MarkovModel
 from segre.discrete._ascent import FLOOR, in_total
-from segre.discrete._em import TreeSteps
+from segre.discrete._em import TreeSteps, free_parameters
 from segre.discrete._nodes import Nodes
 from segre.discrete._observations import as_evidence
 from segre.discrete._random import random_parameters
@@ -79,20 +79,20 @@ def _learn_shape(data: Responses, k: int, rng: "np.random.Generator") -> Tree:
     inner = sorted(Nodes(binary).inner[1:], key=lambda node: binary.lengths[node])
     n_gone = int((binary.lengths[inner] <= _NO_LENGTH).sum())
 
-    def bic(count: int) -> float:
+    def score(count: int) -> float:
         problem = _Tree(data, contracted(binary, inner[:count]), k)
         stopping = Stopping(_SHAPE_TOLERANCE * total, _SHAPE_ITERATIONS)
         value = solve(problem, None, _SHAPE_STARTS, True, stopping, rng).ascent.value
-        return -2 * value + problem.n_parameters * math.log(total)
+        return bic(value, problem.n_parameters, total)
 
     # A table of probabilities has no sample size, and is taken as exact.
     if n_gone < len(inner) and total > 2:
-        best, stride = bic(n_gone), 1
+        best, stride = score(n_gone), 1
         while stride and n_gone < len(inner):
             count = min(n_gone + stride, len(inner))
             # Long strides must gain as single steps do, or a real edge could hide among them.
             margin = (count - n_gone - 1) * k * (k - 1) * math.log(total) / 2
-            if (value := bic(count)) < best - margin:
+            if (value := score(count)) < best - margin:
                 best, n_gone, stride = value, count, 2 * stride
             else:
                 stride = (count - n_gone) // 2
@@ -110,8 +110,8 @@ class _Tree(SteppedProblem):
         sizes = np.array([size_of[leaf] for leaf in tree.leaves])
         leaf_data = LeafData(data.layout, data.codes, data.weights)
         self.evidence = as_evidence(leaf_data, tree.leaves, sizes)
-        self.shape = random_parameters(self.nodes, sizes, k, [0], np.random.default_rng(0))
-        self.steps = TreeSteps(self.shape, self.evidence)
+        shape = random_parameters(self.nodes, sizes, k, [0], np.random.default_rng(0))
+        self.steps = TreeSteps(shape, self.evidence)
         self.rows, self.n_samples = self.steps.rows, float(data.weights.sum())
         self.step_work = (0.4 * len(data.weights) + 20) * sum(self.rows) + 3e4
         if k == 1:
@@ -119,10 +119,7 @@ class _Tree(SteppedProblem):
 
     @property
     def n_parameters(self) -> int:
-        """A hidden node with two branches, such as a binary root, only splits an edge in two."""
-        n_idle = sum(self.nodes.directions[node] == 2 for node in self.nodes.inner)
-        n_idle *= max(self.nodes.directions) >= 3 and self.k <= int(self.evidence.leaf_states.min())
-        return super().n_parameters - n_idle * self.k * (self.k - 1)
+        return free_parameters(self.nodes, self.steps.shape)
 
     def step(self, point: Floats) -> tuple[float, Floats]:
         return self.steps.step(point)
@@ -142,5 +139,5 @@ class _Tree(SteppedProblem):
     def vary(self, point: Floats, rng: "np.random.Generator") -> Floats:
         """Draw the matrices around one hidden node afresh."""
         node = rng.choice(self.nodes.inner)
-        is_near = (self.shape.parents == node) | (np.arange(len(self.nodes)) == node)
-        return np.where(np.repeat(is_near, np.diff(self.shape.starts)), self.draw(rng), point)
+        is_near = (self.steps.shape.parents == node) | (np.arange(len(self.nodes)) == node)
+        return np.where(np.repeat(is_near, np.diff(self.steps.shape.starts)), self.draw(rng), point)
