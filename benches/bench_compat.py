@@ -89,7 +89,7 @@ def bench_drop_in_tensorly_fits() -> Iterator[Figure]:
 
 def bench_drop_in_splitp() -> Iterator[Figure]:
     homes = "splitp", "splitp.phylogenetics", "splitp.parsers.fasta"
-    rivals, rng = _Rivals(splitp, "SplitP", *homes, rounds=2), np.random.default_rng(0)
+    rivals, rng = _Rivals(splitp, "SplitP", *homes), np.random.default_rng(0)
     states = [rng.integers(4, size=50_000)]
     for _ in range(9):
         changes = rng.random(50_000) < 0.1

@@ -1,3 +1,4 @@
+import collections
 import inspect
 
 import numpy as np
@@ -46,6 +47,12 @@ def test_pattern_counts(rows):
     found, expected = ours.get_pattern_counts(alignment), fasta.get_pattern_counts(alignment)
     assert repr(found) == repr(expected)
     assert ours.pattern_counts_to_probs(*found) == fasta.pattern_counts_to_probs(*expected)
+
+
+def test_probabilities_keep_the_kind_of_dict():
+    counts = collections.Counter(["AC", "AC", "AG"])
+    found, expected = (m.pattern_counts_to_probs(counts, 3) for m in (ours, fasta))
+    assert repr(found) == repr(expected)
 
 
 @given(tables_and_splits())

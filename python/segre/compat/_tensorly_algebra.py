@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from segre._core.arguments import as_integer
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
-from segre.tensor import flatten, mttkrp
+from segre.tensor import mttkrp
 
 # Below this many entries, NumPy finishes before a kernel is under way.
 _LARGE = 1 << 15
@@ -35,13 +35,9 @@ def unfold(tensor: ArrayLike, mode: int) -> NDArray[Any]:
     axis = _as_mode(mode, array.ndim)
     before, after = _around(array.shape, axis)
     size = array.shape[axis]
-    if array.size >= _LARGE and not isinstance(array, np.ma.MaskedArray):
-        if array.flags.c_contiguous and min(before, size, after) > 1:
-            return _interleaved_rows(array.reshape(before, size, after))
-        # In Fortran order, two other axes cannot be joined without transposing them.
-        n_others = sum(length > 1 for length in array.shape) - (size > 1)
-        if array.flags.f_contiguous and n_others > 1 and _suits_kernels(array):
-            return flatten(array, axis)
+    is_plain = array.flags.c_contiguous and not isinstance(array, np.ma.MaskedArray)
+    if array.size >= _LARGE and is_plain and min(before, size, after) > 1:
+        return _interleaved_rows(array.reshape(before, size, after))
     order = [axis, *range(axis), *range(axis + 1, array.ndim)]
     return array.transpose(order).reshape(size, before * after)
 
@@ -144,7 +140,7 @@ def applied(matrix: NDArray[Any], array: NDArray[Any], axis: int) -> NDArray[Any
 def contracted(array: NDArray[Any], factors: list[NDArray[Any]], axis: int) -> NDArray[Any]:
     """`unfolding_dot_khatri_rao` without weights, unchecked."""
     others = [*factors[:axis], *factors[axis + 1 :]]
-    if _suits_kernels(array) and np.result_type(array, *others) == np.float64:
+    if array.size >= _LARGE and array.dtype == np.result_type(array, *others) == np.float64:
         return mttkrp(array, factors, axis)
     return np.asarray(unfold(array, axis) @ _khatri_rao(others).conj())
 
@@ -213,7 +209,3 @@ def _as_mode(mode: int, n_axes: int) -> int:
 
 def _around(shape: tuple[int, ...], axis: int) -> tuple[int, int]:
     return math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-
-
-def _suits_kernels(array: NDArray[Any]) -> bool:
-    return array.dtype == np.float64 and array.size >= _LARGE

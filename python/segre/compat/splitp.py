@@ -74,8 +74,8 @@ def get_pattern_counts(alignment: Mapping[Any, str]) -> tuple[dict[str, int], in
 
 
 def pattern_counts_to_probs(patterns: Mapping[str, float], seqLen: float) -> dict[str, float]:
-    """Each count over `seqLen`."""
-    shares = dict(patterns)
+    """Each count over `seqLen`, in the same kind of dict."""
+    shares = patterns.copy() if isinstance(patterns, dict) else dict(patterns)
     for pattern, count in patterns.items():
         shares[pattern] = count / seqLen
     return shares

@@ -67,8 +67,10 @@ def checked_shape(chosen: Any, min_axes: int = 0, min_size: int = 0) -> Shape:
     return tuple(map(int, sizes))
 
 
-def between(low: int, high: int, name: str, least: int = 1) -> st.SearchStrategy[int]:
-    if not (all(isinstance(end, Integral) for end in (low, high)) and least <= low <= high):
+def between(low: Any, high: Any, name: str, least: int = 1) -> st.SearchStrategy[int]:
+    if not (
+        all(isinstance(end, Integral) for end in (low, high)) and least <= int(low) <= int(high)
+    ):
         remedy = f"give whole numbers with {least} <= min_{name} <= max_{name}"
         raise InvalidArgument(f"min_{name} is {low!r} and max_{name} is {high!r}; {remedy}")
     return st.integers(int(low), int(high))
