@@ -61,16 +61,17 @@ def drawn_shape(draw: st.DrawFn, shape: Shape | st.SearchStrategy[Shape]) -> Sha
 
 def checked_shape(chosen: Any, min_axes: int = 0, min_size: int = 0) -> Shape:
     sizes = tuple(chosen) if isinstance(chosen, tuple | list) else (chosen,)
-    if len(sizes) < min_axes or not all(isinstance(n, Integral) and n >= min_size for n in sizes):
+    if len(sizes) < min_axes or not all(
+        isinstance(n, Integral) and int(n) >= min_size for n in sizes
+    ):
         count = f"{min_axes} or more " if min_axes else ""
         raise InvalidArgument(f"shape is {chosen!r}; give {count}sizes of at least {min_size}")
     return tuple(map(int, sizes))
 
 
 def between(low: Any, high: Any, name: str, least: int = 1) -> st.SearchStrategy[int]:
-    if not (
-        all(isinstance(end, Integral) for end in (low, high)) and least <= int(low) <= int(high)
-    ):
+    is_whole = all(isinstance(end, Integral) for end in (low, high))
+    if not is_whole or not least <= low <= high:
         remedy = f"give whole numbers with {least} <= min_{name} <= max_{name}"
         raise InvalidArgument(f"min_{name} is {low!r} and max_{name} is {high!r}; {remedy}")
     return st.integers(int(low), int(high))
