@@ -22,7 +22,7 @@ def gaussian_terms(shape, rank, seed=0):
     return CPDecomposition(None, [rng.normal(size=(size, rank)) for size in shape])
 
 
-@given(cp_decompositions())
+@given(cp_decompositions() | cp_decompositions(generic=True))
 def test_jennrich_gives_back_exact_terms(truth):
     found = jennrich(truth.tensor(), truth.rank, rng=0)
     assert match_factors(truth, found).score > 1 - 1e-9
@@ -66,7 +66,7 @@ def test_power_method_converges_on_noise_and_refuses_asymmetry():
         power_method(np.arange(8).reshape(2, 2, 2))
 
 
-@given(cp_decompositions(), st.randoms())
+@given(cp_decompositions() | cp_decompositions(generic=True), st.randoms())
 def test_matching_undoes_order_and_scale(truth, random):
     order = random.sample(range(truth.rank), truth.rank)
     moved = [factor[:, order] * random.choice([-3, 0.5]) for factor in truth.factors]

@@ -32,7 +32,7 @@ def noisy(shape, rank, noise=0.0, cosine=0.0, seed=0):
 @settings(max_examples=25)
 @given(st.data(), st.booleans())
 def test_exact_terms_come_back(simd_level, data, nonnegative):
-    truth = data.draw(cp_decompositions(nonnegative=nonnegative))
+    truth = data.draw(cp_decompositions(nonnegative=nonnegative, generic=data.draw(st.booleans())))
     fit = cp(truth.tensor(), truth.rank, nonnegative=nonnegative, rng=0)
     assert fit.relative_error < 1e-10
     assert match_factors(truth, fit).score > 1 - 1e-6

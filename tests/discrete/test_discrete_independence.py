@@ -23,7 +23,7 @@ def statements(variables):
             yield from ((a, b, given) for given in itertools.combinations(rest, size))
 
 
-@given(bayesian_networks(**SMALL) | markov_random_fields(**SMALL))
+@given(bayesian_networks(**SMALL, generic=True) | markov_random_fields(**SMALL, generic=True))
 def test_a_generic_distribution_has_just_the_independences_of_its_graph(model):
     joint = model.tensor()
     for statement in statements(model.variables):

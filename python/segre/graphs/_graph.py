@@ -340,6 +340,10 @@ class Graph:
         lone = [name for name, near in zip(names, self._adjacent, strict=True) if not near]
         return "; ".join(edges + lone)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would print each private field."""
+        printer.text(repr(self))
+
     def __repr__(self) -> str:
         name, text = type(self).__name__, str(self)
         if len(text) <= 300:

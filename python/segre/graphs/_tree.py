@@ -6,7 +6,7 @@ from collections.abc import Iterable, KeysView
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import accumulate, compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -260,6 +260,10 @@ class Tree(FrozenArrays):
 
     def __hash__(self) -> int:
         return hash((self.names, self.parents.tobytes()))
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Hypothesis would print each private field."""
+        printer.text(repr(self))
 
     def __repr__(self) -> str:
         text = self.to_newick(digits=3)

@@ -28,7 +28,7 @@ def markov_random_fields(
     max_scope: int = 3,
     scale: Number = 1.0,
     zeros: Number = 0.0,
-    generic: bool = True,
+    generic: bool = False,
 ) -> MarkovRandomField:
     """Fields on variables 0, 1, ..., whose log tables are `scale` times numbers of about 1.
 
@@ -63,7 +63,7 @@ def bayesian_networks(
     max_states: int = 4,
     max_parents: int = 3,
     zeros: Number = 0.0,
-    generic: bool = True,
+    generic: bool = False,
 ) -> BayesianNetwork:
     """Networks on variables 0, 1, ..., in no causal order.
 
