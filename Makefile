@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 export PYO3_PYTHON := $(BIN)/python
 export VIRTUAL_ENV := $(VENV)
 
-.PHONY: demo build test test-install lint format bench fuzz
+.PHONY: demo build test test-install docs dist lint format bench fuzz
 
 demo: build
 	$(BIN)/segre tree examples/primates.nex --outgroup Tarsius_syrichta,Lemur_catta
@@ -23,8 +23,17 @@ test: build
 	cargo test --workspace --exclude segre-bindings --locked --quiet
 	$(BIN)/pytest -q
 
-test-install: build
+test-install: dist
 	tests/install.sh $(BIN)
+
+docs: build
+	rm -rf site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir target/doctrees docs site
+
+dist: build
+	rm -rf dist
+	$(BIN)/maturin build --release --locked --quiet --interpreter $(BIN)/python --out dist
+	$(BIN)/maturin sdist --out dist
 
 lint: build
 	cargo fmt --all --check

@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = {
-    page.name: found
+    page.relative_to(ROOT).as_posix(): found
     for page in PAGES
     if (found := re.findall(r"^\$ segre (.*)\n((?:[^$`].*\n)*)", page.read_text("utf-8"), re.M))
 }
@@ -23,9 +23,3 @@ def test_the_commands_of_a_page_print_what_it_shows(page, segre_command):
         run = segre_command(*shlex.split(words))
         assert run.exit_code == 0, run.stderr
         assert doctest.OutputChecker().check_output(printed, run.stdout, flags), run.stdout[:500]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_between_pages_lead_somewhere(page):
-    targets = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
