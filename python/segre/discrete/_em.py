@@ -45,6 +45,8 @@ class MarkovFit(Fit[MarkovModel]):
         The log-likelihood at the start and after each iteration. It never falls.
     """
 
+    __module__ = "segre.discrete"
+
     start: str
     history: Floats
 

@@ -1,6 +1,7 @@
 """Whether the distribution of the leaves determines a model's parameters."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,9 +10,9 @@ import numpy as np
 from segre._core.arrays import Floats
 from segre.discrete._nodes import Nodes
 from segre.discrete._parameters import Parameters
+from segre.tensor._jacobian import jacobian_rank
 
-# Entries and columns of the largest Jacobian worth a fraction of a second.
-_LARGEST_JACOBIAN = 2_000_000
+# Each parameter of a tree costs a tensor, so more would take over a fraction of a second.
 _MOST_PARAMETERS = 1000
 RANK_TOLERANCE = 1e-11
 
@@ -30,6 +31,8 @@ class Identifiability:
     reason
         Why, naming a node or edge where one is to blame.
     """
+
+    __module__ = "segre.discrete"
 
     verdict: Literal["identifiable", "locally identifiable", "not identifiable", "undecided"]
     reason: str
@@ -67,14 +70,22 @@ def identifiability(nodes: Nodes, parameters: Parameters) -> Identifiability:
     n_free = n_classes * int((parameters.row_lengths - 1).sum() + 1) - 1
     n_entries = math.prod(n_states[nodes.leaves].tolist())
     if n_free >= n_entries:
-        reason = f"{n_free} parameters describe {n_entries - 1} free probabilities"
-        return Identifiability("not identifiable", reason)
+        return too_many_parameters(n_free, n_entries)
     n_uses = n_classes * int(parameters.shapes[parameters.matrix_of].prod(axis=1).sum())
-    if n_uses > _MOST_PARAMETERS or n_uses * n_entries > _LARGEST_JACOBIAN:
+    tangents, shape = _tangents(nodes, parameters), (n_uses, n_entries)
+    rank = jacobian_rank(tangents, shape, RANK_TOLERANCE) if n_uses <= _MOST_PARAMETERS else None
+    if rank is None:
         return Identifiability("undecided", f"{doubt}, and it is too large to test directly")
-    values = np.linalg.svd(_jacobian(nodes, parameters), compute_uv=False)
-    rank = int((values > RANK_TOLERANCE * values[0]).sum()) - 1
-    reason = f"{doubt}, and the Jacobian of its {n_free} parameters has rank {rank}"
+    return by_rank(rank, n_free, f"{doubt}, and ")
+
+
+def too_many_parameters(n_free: int, n_cells: int) -> Identifiability:
+    reason = f"{n_free} parameters describe {n_cells - 1} free probabilities"
+    return Identifiability("not identifiable", reason)
+
+
+def by_rank(rank: int, n_free: int, preamble: str = "") -> Identifiability:
+    reason = f"{preamble}the Jacobian of its {n_free} parameters has rank {rank}"
     return Identifiability("locally identifiable" if rank == n_free else "not identifiable", reason)
 
 
@@ -89,13 +100,11 @@ def _singular_edge(nodes: Nodes, parameters: Parameters) -> str | None:
     return None
 
 
-def _jacobian(nodes: Nodes, parameters: Parameters) -> Floats:
+def _tangents(nodes: Nodes, parameters: Parameters) -> Iterator[Floats]:
     """A row for each free parameter, and one more: the class weights' sum is left free."""
-    rows = []
     for index in range(len(parameters.weights)):
         untied = parameters.of_class(index).untied()
-        base = untied.tensor(nodes.leaves, "", "").ravel()
-        rows.append(base)
+        yield untied.tensor(nodes.leaves, "", "").ravel()
         # The tensor is linear in each row of one edge, so differences are exact derivatives.
         derivatives: dict[tuple[int, int, int], Floats] = {}
         for node, (height, width) in enumerate(untied.shapes.tolist()):
@@ -109,5 +118,4 @@ def _jacobian(nodes: Nodes, parameters: Parameters) -> Floats:
                     key = (int(parameters.matrix_of[node]), row, column)
                     change = (tensors[column] - tensors[0]).ravel()
                     derivatives[key] = derivatives.get(key, 0) + change
-        rows += derivatives.values()
-    return np.array(rows)
+        yield from derivatives.values()

@@ -36,6 +36,8 @@ class MarkovRecovery:
         near zero for exact data, and grows with noise or a wrong tree.
     """
 
+    __module__ = "segre.discrete"
+
     model: MarkovModel | None
     identifiability: Identifiability
     clipped: float
