@@ -24,11 +24,9 @@ def test_an_array_that_does_not_count_from_zero_draws_a_warning(rows):
     discrete.fit_bayesian_network(rows, "a -> b -> c", states=dict.fromkeys("abc", 5))
 
 
-@pytest.mark.parametrize(
-    ("column", "message"), [(["x", ""], "blank"), (["x", " x"], "both"), (["1", 1], "both")]
-)
-def test_states_that_look_like_slips_draw_a_warning(column, message):
-    with pytest.warns(UserWarning, match=message):
+@pytest.mark.parametrize("column", [["x", " x"], ["1", 1]])
+def test_states_that_look_like_slips_draw_a_warning(column):
+    with pytest.warns(UserWarning, match="both"):
         assert discrete.count_table({"a": column}).tolist() == [1, 1]
 
 

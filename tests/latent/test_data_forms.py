@@ -84,7 +84,7 @@ def test_declared_categories_keep_their_order(frame):
     assert fit_hidden_markov(pd.DataFrame({"p": declared}), 1).model.symbols == tuple("cba")
 
 
-@pytest.mark.parametrize(("missing", "message"), [([1], "one value"), (1, "also a category")])
+@pytest.mark.parametrize(("missing", "message"), [([1], "one value"), (1, "also a state")])
 def test_a_bad_marker_is_refused_whatever_gives_the_categories(missing, message):
     for call in (
         lambda: fit_latent_class([[0, 1]], 1, states=[[0, 1]] * 2, missing=missing),

@@ -11,6 +11,7 @@ from segre._core.errors import InputError
 from segre._core.fitting import Fit, as_stopping, warn_unconverged
 from segre._core.runtime import runtime
 from segre._core.warn import warn
+from segre._core.wording import listing
 from segre._native import tree as native
 from segre.discrete._ascent import FLOOR, climb, in_total
 from segre.discrete._markov import MarkovModel
@@ -143,9 +144,7 @@ def free_parameters(nodes: Nodes, parameters: Parameters) -> int:
 def _warn_of_unseen_leaves(nodes: Nodes, evidence: Evidence) -> None:
     seen = np.logical_or.reduce(evidence.observations.codes >= 0, 1, where=evidence.weights > 0)
     if unseen := [nodes.tree.leaves[leaf] for leaf in np.flatnonzero(~seen[evidence.rows])]:
-        names = ", ".join(map(repr, unseen[:3])) + ", ..." * (len(unseen) > 3)
-        message = f"data has no state for {names}, so the edges there are undecided"
-        warn(message)
+        warn(f"data has no state for {listing(unseen, 3)}, so the edges there are undecided")
 
 
 def _starts(

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from segre._core.arrays import Floats, as_floats, first_entry
 from segre._core.errors import InputError
-from segre.discrete._variables import Labels, Variable, Variables, as_scope, in_order, suggestion
+from segre._core.wording import suggestion
+from segre.discrete._variables import Labels, Variable, Variables, as_scope, in_order
 
 Factors: TypeAlias = Mapping[Any, ArrayLike] | Iterable[tuple[Any, ArrayLike]]
 

@@ -3,7 +3,6 @@
 import gzip
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import nullcontext
@@ -16,6 +15,7 @@ from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.files import whole_file
 from segre._core.runtime import runtime
+from segre._core.warn import warn
 from segre._native import graphical as native
 from segre.discrete._factorized import FactorizedDistribution, MarkovRandomField, Scopes
 from segre.discrete._networks import BayesianNetwork, topological_positions
@@ -48,7 +48,7 @@ def read_uai(path: FilePath) -> BayesianNetwork | MarkovRandomField:
     name = _as_path(path)
     is_directed, n_states, _, scopes, values, doubts = native.read_model(runtime(), name, False)
     for doubt in doubts:
-        warnings.warn(doubt, stacklevel=2)
+        warn(doubt)
     variables = Variables(range(len(n_states)), map(range, n_states))
     if is_directed:
         return _network(name, variables, scopes, values)

@@ -48,10 +48,10 @@ def fit_bayesian_network(
     Parameters
     ----------
     x
-        A data frame or ``{variable: column}`` of named states, where None or NaN is missing and
-        other columns are ignored. Or an array with a column for each node in the graph's order,
-        of states that count from 0, where −1 or NaN is missing. Hidden nodes need no column, and
-        if the others are 0, 1, ..., those are then their columns.
+        A data frame or ``{variable: column}`` of named states, where None, NaN or blank text is
+        missing and other columns are ignored. Or an array with a column for each node in the
+        graph's order, of states that count from 0, where −1 or NaN is missing. Hidden nodes need no
+        column, and if the others are 0, 1, ..., those are then their columns.
     graph
         A `DAG`, or its text or edges.
     states

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segre._core.arguments import as_integer
-from segre._core.arrays import Floats
+from segre._core.arrays import Floats, as_nonnegative
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
 from segre._native import graphical as native
 from segre.discrete._factorized import FactorizedDistribution
 from segre.discrete._factors import pack
-from segre.discrete._samples import as_counts
 from segre.discrete._variables import States, Variable, Variables, as_labels, as_states
 from segre.graphs import DAG
 
@@ -153,8 +152,8 @@ class MarkovChain(BayesianNetwork):
         states: Iterable[Hashable] | None = None,
     ) -> None:
         first, steps = (
-            as_counts(initial, "initial").copy(),
-            as_counts(transitions, "transitions").copy(),
+            as_nonnegative(initial, "initial").copy(),
+            as_nonnegative(transitions, "transitions").copy(),
         )
         k = first.size
         if first.ndim != 1 or not k or steps.ndim > 3 or steps.shape[-2:] != (k, k):

@@ -1,6 +1,5 @@
 """Naming and finding the nodes of a tree."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable, Set
 from functools import cached_property
@@ -8,6 +7,7 @@ from numbers import Integral
 from typing import TypeAlias
 
 from segre._core.errors import InputError
+from segre._core.wording import suggestion
 from segre.graphs import Tree
 from segre.graphs._preorder import subtree_sums
 from segre.graphs._tree import as_tree
@@ -77,8 +77,6 @@ class Nodes:
 
     def _position(self, name: str, argument: str) -> int:
         if name not in self._positions:
-            close = difflib.get_close_matches(name, self.labels, n=1)
-            example = f"use a name such as {self.tree.leaves[0]!r}"
-            hint = f"did you mean {close[0]!r}?" if close else example
+            hint = suggestion(name, self.labels)
             raise InputError(f"{argument} holds {name!r}, which is not in the tree; {hint}")
         return self._positions[name]

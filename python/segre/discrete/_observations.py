@@ -10,11 +10,10 @@ from segre._core.arrays import (
     Floats,
     Indices,
     as_buffer,
-    as_floats,
     as_integers,
+    as_nonnegative,
     as_real,
     code_type,
-    first_entry,
 )
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
@@ -131,9 +130,7 @@ def _of_states(array: NDArray[Any], n_states: int) -> Observations:
 
 
 def _of_tensor(array: NDArray[Any]) -> Observations:
-    tensor = as_floats(array, "data", finite=True)
-    if (tensor < 0).any():
-        raise InputError(f"{first_entry(tensor, tensor < 0, 'data')}; give no negative weight")
+    tensor = as_nonnegative(array, "data")
     cells, n_states = np.flatnonzero(tensor), max(tensor.shape)
     what = f"listing {len(cells)} patterns"
     require_memory(12 * (tensor.ndim + 1) * len(cells), what, "use fewer leaves")

@@ -1,19 +1,17 @@
 """Samples of discrete variables, from arrays and data frames."""
 
-import inspect
-import math
-import traceback
-import warnings
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
-from itertools import takewhile
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segre._core.arrays import Floats, allocate, as_floats, as_integers, as_real, first_entry
+from segre._core.arrays import Floats, allocate, as_integers, as_nonnegative, row_weights
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
+from segre._core.warn import warn
+from segre._core.wording import listing, suggestion
+from segre.discrete._columns import Column, as_array, as_column, common_length, own_states
 from segre.discrete._variables import (
     MOST_STATES,
     UNOBSERVED,
@@ -32,7 +30,6 @@ from segre.discrete._variables import (
     is_position,
     number_in,
     plain,
-    suggestion,
 )
 
 # An (n_samples, n_variables) array, a data frame, or {variable: column}.
@@ -133,11 +130,9 @@ def read_sequences(x: Data, states: Any, weights: ArrayLike | None) -> Samples:
     known: dict[Variable, Labels] = (
         {} if states is None else {"the chain": as_labels(states, "states")}
     )
-    stacked = read_samples(array.reshape(-1, 1), ["the chain"], known, None)
+    stacked = read_samples(array.reshape(-1, 1), ["the chain"], known, None, keeps_spaces=True)
     variables = Variables(range(array.shape[1]), stacked.variables.labels * array.shape[1])
-    return Samples(
-        variables, stacked.rows.reshape(array.shape), _as_row_weights(weights, len(array))
-    )
+    return Samples(variables, stacked.rows.reshape(array.shape), row_weights(weights, len(array)))
 
 
 def is_frame(x: object) -> bool:
@@ -156,6 +151,8 @@ def read_samples(
     known: Mapping[Variable, Labels],
     weights: ArrayLike | None,
     optional: Sequence[Variable] = (),
+    *,
+    keeps_spaces: bool = False,
 ) -> Samples:
     """The states of a variable that is not in `known` are taken from the data.
 
@@ -167,29 +164,31 @@ def read_samples(
         array = _as_array(x)
         shown = _column_order(names, optional, array.shape[1])
         if array.shape[1] != len(shown):
-            listed = ", ".join(map(repr, (shown or names)[:8])) + ", ..." * (len(names) > 8)
+            listed = listing(shown or names, 8)
             raise InputError(f"x has shape {array.shape}; give a column for each of {listed}")
         if are_codes := array.dtype.kind in "biuf":
             array = _as_codes(array)
             if not any(name in known for name in shown) and array.size and array.all():
                 _doubt_codes(array)
         columns = dict(zip(shown, array.T, strict=True))
-    lengths = {len(column) for column in columns.values()}
-    if len(lengths) != 1:
-        raise InputError(f"the columns of x have lengths {sorted(lengths)}; give them one length")
-    (n_rows,) = lengths
+    n_rows = common_length(columns)
     require_memory(8 * n_rows * len(names), "a copy of x", "give fewer rows, with weights")
     codes, labels = np.full((len(names), n_rows), UNOBSERVED, np.int32), []
     for name, out in zip(names, codes, strict=True):
         states = known.get(name)
-        if name in columns:
-            states = (_take_codes if are_codes else _take_labels)(name, columns[name], states, out)
+        if name in columns and are_codes:
+            states = _take_codes(name, columns[name], states, out)
+        elif name in columns:
+            column = as_column(columns[name], label := f"x[{name!r}]")
+            hint = ", or list its values in states"
+            states = states or own_states(column, None, label, keeps_spaces=keeps_spaces, hint=hint)
+            _take_labels(name, column, states, out)
         if not states:
             remedy = "give its states in states, or leave it out"
             raise InputError(f"x has no value for {name!r}; {remedy}")
         labels.append(states)
     rows = np.ascontiguousarray(codes.T)
-    return Samples(Variables(names, labels), rows, _as_row_weights(weights, n_rows))
+    return Samples(Variables(names, labels), rows, row_weights(weights, n_rows))
 
 
 def _column_order(
@@ -213,24 +212,15 @@ def _frame_columns(
         if name not in present and (name not in may_lack or len(unused) == len(present)):
             remedy = suggestion(name, unused) if unused else "add it, or name it in hidden"
             raise InputError(f"x has no column {name!r}; {remedy}")
-    columns = {name: x[name] for name in names if name in present}
-    for name, column in columns.items():
-        if isinstance(column, str) or not hasattr(column, "__len__"):
-            raise InputError(f"x[{name!r}] is {column!r}; give a state for each sample")
-    return columns
+    return {name: x[name] for name in names if name in present}
 
 
 def _as_array(x: Data) -> NDArray[Any]:
-    if isinstance(x, np.ma.MaskedArray):
-        x = np.where(np.ma.getmaskarray(x), np.nan, as_real(x.data, "x"))
-    try:
-        array = np.asarray(x)
-    except ValueError:
-        raise InputError("the rows of x differ in length; give None for a gap") from None
-    if array.dtype.kind == "U" and not isinstance(x, np.ndarray):
-        array = np.array(x, object)  # NumPy has spelt out any numbers and NaNs.
-    elif array.dtype == object and all(v is None or type(v) in (int, float) for v in array.flat):
-        array = array.astype(np.float64)
+    array = as_array(x, "x")
+    others = (v for v in array.flat if v is not None and type(v) not in (int, float))
+    if array.dtype == object and all(map(is_missing, others)):
+        numbers = (v if type(v) in (int, float) else np.nan for v in array.flat)
+        array = np.fromiter(numbers, np.float64, array.size).reshape(array.shape)
     if array.ndim != 2:
         raise InputError(
             f"x has shape {array.shape}; give (n_samples, n_variables), or for a table of "
@@ -249,17 +239,10 @@ def _as_codes(array: NDArray[Any]) -> NDArray[Any]:
 def _doubt_codes(array: NDArray[Any]) -> None:
     """States from 1 would each gain an empty one, and spins of -1 would be lost as gaps."""
     if array.max() > 0:
-        _warn(
+        warn(
             "x has no 0, but an array's states count from 0 and -1 is missing; recode it, "
             "give a data frame, whose values are names, or confirm the states with states="
         )
-
-
-def _warn(message: str) -> None:
-    """At the caller's line, however deep in the library this is."""
-    frames = traceback.walk_stack(inspect.currentframe())
-    own = takewhile(lambda pair: pair[0].f_globals.get("__package__") == __package__, frames)
-    warnings.warn(message, stacklevel=len(list(own)) + 1)
 
 
 def _take_codes(name: Variable, column: NDArray[Any], states: Labels | None, out: Codes) -> Labels:
@@ -273,13 +256,9 @@ def _take_codes(name: Variable, column: NDArray[Any], states: Labels | None, out
     return range(highest + 1) if states is None else states
 
 
-def _take_labels(name: Variable, column: Any, states: Labels | None, out: Codes) -> Labels:
-    codes, values = _factorize(name, column)
-    seen = [value for value in values if not is_missing(value)]
-    if states is None:
-        categories = getattr(getattr(column, "dtype", None), "categories", None)
-        states = _sorted_labels(name, seen) if categories is None else tuple(map(plain, categories))
+def _take_labels(name: Variable, column: Column, states: Labels, out: Codes) -> None:
     exact = {} if isinstance(states, range) else {label: at for at, label in enumerate(states)}
+    seen = [value for value in column.values if value in exact or not is_missing(value)]
     found = {value: exact[value] if value in exact else find_label(value, states) for value in seen}
     if unknown := [value for value in seen if found[value] is None]:
         # Positions, as `sample` gives them, are taken if no name could be mistaken for one.
@@ -290,72 +269,18 @@ def _take_labels(name: Variable, column: Any, states: Labels | None, out: Codes)
             found[UNOBSERVED] = UNOBSERVED
         else:
             raise Variables([name], [states]).unknown_state(0, unknown[0], "x")
-    out[:] = np.array([*(found.get(value, UNOBSERVED) for value in values), UNOBSERVED])[codes]
-    return states
-
-
-def _factorize(name: Variable, column: Any) -> tuple[NDArray[Any], list[Any]]:
-    """Each row's index among the distinct values, or -1 for a gap."""
-    try:
-        if hasattr(column, "factorize"):
-            codes, values = column.factorize()
-        else:
-            values, items = {}, column.tolist() if isinstance(column, np.ndarray) else column
-            codes = np.array([values.setdefault(item, len(values)) for item in items], np.intp)
-    except TypeError:
-        raise InputError(f"x has a list or array as a state of {name!r}; give names") from None
-    return codes, [plain(value) for value in values]
-
-
-def _sorted_labels(name: Variable, values: list[Any]) -> tuple[Hashable, ...]:
-    if fractions := [value for value in values if isinstance(value, float)]:
-        remedy = "cut it into categories, or list its values in states"
-        raise InputError(
-            f"x gives {name!r} the value {fractions[0]}, which looks continuous; {remedy}"
-        )
-    spellings: dict[str, Any] = {}
-    for value in values:
-        if not (text := str(value).strip()):
-            _warn(f"x gives {name!r} the blank state {value!r}; for a missing value give None")
-        elif (twin := spellings.setdefault(text, value)) is not value:
-            _warn(f"x gives {name!r} both {twin!r} and {value!r} as states; spell them alike")
-            break
-    try:
-        return tuple(sorted(values))
-    except TypeError:
-        return tuple(sorted(values, key=repr))
-
-
-def _as_row_weights(weights: ArrayLike | None, n_rows: int) -> Floats:
-    if weights is None:
-        return np.ones(n_rows)
-    array = as_counts(weights, "weights")
-    if array.shape != (n_rows,):
-        raise InputError(f"weights has shape {array.shape}; give one for each of {n_rows} rows")
-    return array
+    out[:] = np.array([found.get(value, UNOBSERVED) for value in column.values])[column.indices]
 
 
 def as_table(values: ArrayLike, name: str) -> Floats:
     """A contingency table, or one of probabilities."""
-    table = as_counts(values, name)
+    table = as_nonnegative(values, name)
     if not table.ndim or not table.any():
         raise InputError(f"{name} has shape {table.shape} and no samples; give a table of counts")
     is_tall = table.ndim == 2 and len(table) >= max(100, 10 * table.shape[1])
     if is_tall and (table == np.floor(table)).all():
-        warnings.warn(
+        warn(
             f"{name} has shape {table.shape} and is taken for a table of two variables; if its "
             f"rows are samples, give count_table({name})",
-            stacklevel=3,
         )
     return table
-
-
-def as_counts(values: ArrayLike, name: str) -> Floats:
-    """Finite numbers that are not negative, with a finite sum."""
-    array = as_floats(values, name, finite=True)
-    if array.size and array.min() < 0:
-        raise InputError(f"{first_entry(array, array < 0, name)}; give no negative number")
-    with np.errstate(over="ignore"):
-        if array.sum() == math.inf:
-            raise InputError(f"the sum of {name} overflows; scale it down")
-    return array

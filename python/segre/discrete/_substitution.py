@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segre._core.arguments import as_integer, as_number
-from segre._core.arrays import Floats, as_floats, first_entry
+from segre._core.arrays import Floats, as_nonnegative, first_entry
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
 from segre.discrete._nodes import Nodes
@@ -72,11 +72,9 @@ def reversible(
 
 
 def _nonnegative(values: ArrayLike, name: str) -> Floats:
-    array = as_floats(values, name, finite=True)
+    array = as_nonnegative(values, name)
     if array.ndim != 1 or array.size == 0:
         raise InputError(f"{name} has shape {array.shape}; give a list of numbers")
-    if (array < 0).any():
-        raise InputError(f"{first_entry(array, array < 0, name)}; give no negative number")
     return array
 
 

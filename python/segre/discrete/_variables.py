@@ -1,10 +1,9 @@
 """The names of discrete variables and of their states."""
 
-import difflib
-import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from functools import cached_property
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,8 @@ from numpy.typing import NDArray
 
 from segre._core.arguments import as_integer
 from segre._core.errors import InputError
+from segre._core.warn import warn
+from segre._core.wording import suggestion
 
 Variable: TypeAlias = Hashable
 # A range stands for states without names.
@@ -80,16 +81,15 @@ class Variables:
 
     def _state(self, variable: int, given: Any) -> int:
         labels, name, state = self.labels[variable], self.names[variable], plain(given)
-        if is_missing(state):
+        if is_missing(state) and not (isinstance(state, str) and state in labels):
             return UNOBSERVED
         found = find_label(state, labels)
         spells_a_name = found is not None and isinstance(given, float | np.floating)
         if is_position(state, labels) and not spells_a_name:
             if found is not None and found != state:
-                warnings.warn(
+                warn(
                     f"evidence gives {name!r} the number {state}, which is the position of the "
                     f"state {labels[state]!r}; for the state {labels[found]!r}, put it in quotes",
-                    stacklevel=4,
                 )
             return int(state)
         if found is None:
@@ -114,9 +114,14 @@ def plain(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def is_missing(value: object) -> bool:
-    is_nan = isinstance(value, float) and value != value
-    return value is None or is_nan or type(value).__name__ == "NAType"
+def is_missing(value: Any, marker: Hashable = None) -> bool:
+    """None, NaN and its like, blank text, or the `marker`."""
+    if isinstance(value, str):
+        return not value.strip() or value in {marker}
+    # Comparing with pandas' NA raises, so it goes first, and a marker is looked up in a set.
+    if value is None or type(value).__name__ in ("NAType", "MaskedConstant"):
+        return True
+    return isinstance(value, Hashable) and bool(value != value or value in {marker})
 
 
 def find_label(value: Any, labels: Labels) -> int | None:
@@ -145,13 +150,6 @@ def is_position(value: object, labels: Labels) -> bool:
     """Where states are named by strings, a whole number is a position."""
     in_range = type(value) is int and 0 <= value < len(labels)
     return in_range and all(isinstance(name, str) for name in labels)
-
-
-def suggestion(wrong: object, known: Sequence[Hashable]) -> str:
-    names = {str(name).casefold(): name for name in known[:10_000]}
-    if close := difflib.get_close_matches(str(wrong).casefold(), names, n=1, cutoff=0.7):
-        return f"did you mean {names[close[0]]!r}?"
-    return "give one of " + ", ".join(map(repr, known[:8])) + ", ..." * (len(known) > 8)
 
 
 def as_scope(names: Any, argument: str, known: Mapping[Variable, object]) -> tuple[Variable, ...]:
@@ -213,9 +211,19 @@ def as_labels(given: Any, argument: str) -> Labels:
         raise InputError(f"{argument} is {given!r:.60}; give a list of states, or their number")
     if not isinstance(given, Iterable):
         return range(as_integer(given, argument, low=1, high=MOST_STATES))
-    if isinstance(given, Set):
-        raise InputError(f"{argument} is a set, which has no order; give a list")
-    labels = as_scope(list(given), argument, {})
-    if not labels or any(map(is_missing, labels)):
+    labels = as_scope(list(as_ordered(given, argument)), argument, {})
+    if not labels or any(is_missing(label) and not isinstance(label, str) for label in labels):
         raise InputError(f"{argument} is {given!r}; name at least one state, and none None or NaN")
     return labels
+
+
+def as_ordered(labels: Any, argument: str) -> Any:
+    """Labels in their order. A mapping gives each one's position."""
+    if isinstance(labels, set | frozenset):
+        raise InputError(f"{argument} is a set, which has no order; give a list")
+    if not isinstance(labels, Mapping):
+        return labels
+    places: list[Any] = list(labels.values())
+    if not all(isinstance(at, Real) for at in places) or sorted(places) != [*range(len(places))]:
+        raise InputError(f"{argument} is {labels!r:.60}; give a list, or map labels to positions")
+    return sorted(labels, key=labels.__getitem__)

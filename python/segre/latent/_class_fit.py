@@ -54,8 +54,8 @@ def fit_latent_class(
     Parameters
     ----------
     x
-        A row for each sample and a column for each item: an array, a list or a data frame, of whole
-        numbers or text. Or a table of counts, with an axis for each item.
+        A row for each sample and a column for each item: an array, a list, a data frame or
+        ``{item: column}``, of whole numbers or text. Or a table of counts, with an axis for each.
     weights
         How many samples each row stands for.
     table

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from segre.discrete._identifiability import (
     too_many_parameters,
 )
 from segre.latent._simplex import normalised
-from segre.tensor._jacobian import jacobian_rank
+from segre.tensor._jacobian import LARGEST_JACOBIAN, jacobian_rank
 
 # EM leaves parameters about this far from their limit, so closer ones may be equal.
 _RESOLUTION = 1e-7
@@ -57,7 +56,7 @@ def dimension(sizes: Sequence[int], k: int) -> int:
 
 def _core_dimension(sizes: Sequence[int], k: int) -> int:
     expected = min(n_parameters(sizes, k), math.prod(sizes) - 1)
-    if len(sizes) < 3:
+    if len(sizes) < 3 or expected * math.prod(sizes) > LARGEST_JACOBIAN:
         return expected
     states = (math.prod(sizes[at] for at in group) for group in three_groups(sizes, k))
     if sum(min(k, count) for count in states) >= 2 * k + 2:
@@ -75,5 +74,7 @@ def _tangents(profiles: Iterable[Floats]) -> Iterator[Floats]:
     """
     for rows in zip(*profiles, strict=True):
         for free in range(len(rows)):
-            factors = (np.eye(len(row)) if at == free else row for at, row in enumerate(rows))
-            yield reduce(np.kron, factors, np.ones((1, 1)))
+            product: Floats = np.ones((1, 1))
+            for at, row in enumerate(rows):
+                product = np.kron(product, np.eye(len(row)) if at == free else row)
+            yield product

@@ -1,7 +1,6 @@
 """Fitting mixtures of spherical Gaussians."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from segre._core.errors import InputError
 from segre._core.fitting import Stopping, as_stopping
 from segre._core.labels import common_names
 from segre._core.runtime import require_memory, runtime
+from segre._core.warn import warn
 from segre._native import latent as native
 from segre.discrete._ascent import Ascent, in_total
 from segre.latent._gaussian_mixture_model import GaussianMixtureModel, responsibilities
@@ -88,7 +88,7 @@ def fit_gaussian_mixture(
     if refine and problem.has_collapsed(ascent.point):
         message = "a component has collapsed onto one or a few points, so the likelihood misleads"
         remedy = "give fewer components, or remove outliers and repeated rows"
-        warnings.warn(f"{message}; {remedy}", RuntimeWarning, stacklevel=2)
+        warn(f"{message}; {remedy}", RuntimeWarning)
     order = np.argsort(-weights, kind="stable") if start is None else np.arange(k)
     means, variances = data.centre + data.scale * means[order], data.scale**2 * variances[order]
     model = GaussianMixtureModel(weights[order], means, variances, names=names)

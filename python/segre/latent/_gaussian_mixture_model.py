@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segre._core.arguments import RandomState, as_generator, as_integer
-from segre._core.arrays import Floats, Indices, allocate, as_floats, first_entry
+from segre._core.arrays import Floats, Indices, allocate, as_floats, first_entry, row_weights
 from segre._core.errors import InputError
 from segre._core.labels import Names, as_names, column_names, common_names, data_frame
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory
-from segre.latent._simplex import as_counts, as_probabilities
+from segre.latent._simplex import as_probabilities
 from segre.moments._samples import Samples
 from segre.tensor import SymmetricTensor
 from segre.tensor._packing import MAX_ORDER, ascending_indices, packed_zeros
@@ -90,7 +90,7 @@ class GaussianMixtureModel(FrozenArrays):
     def log_likelihood(self, x: Any, *, weights: ArrayLike | None = None) -> float:
         """The total log-density of the rows of `x`, each taken `weights` times."""
         logs = self.log_likelihoods(x)
-        return float(row_counts(weights, len(logs)) @ logs)
+        return float(row_weights(weights, len(logs)) @ logs)
 
     def log_likelihoods(self, x: Any) -> Floats:
         """The log-density of each row."""
@@ -151,13 +151,6 @@ class GaussianMixtureModel(FrozenArrays):
         parts = zip(self.weights, self.means[:, 0], self.standard_deviations, strict=True)
         terms = " + ".join(f"{w:.4g} N({mean:.4g}, {sd:.4g}²)" for w, mean, sd in parts)
         return f"<GaussianMixtureModel: {terms}>"
-
-
-def row_counts(weights: ArrayLike | None, n_rows: int) -> Floats:
-    values = np.ones(n_rows) if weights is None else as_counts(weights, "weights")
-    if values.shape != (n_rows,):
-        raise InputError(f"weights has shape {values.shape}; give one for each of {n_rows} rows")
-    return values
 
 
 def responsibilities(

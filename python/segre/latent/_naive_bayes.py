@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segre._core.arguments import as_number
+from segre._core.arrays import row_weights
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
 from segre.discrete._ascent import Ascent
+from segre.discrete._columns import as_array, as_column
 from segre.discrete._variables import States
 from segre.latent import _categories, _responses
 from segre.latent._class_identifiability import n_parameters
@@ -46,12 +48,12 @@ def fit_naive_bayes(
     """
     pseudocount = as_number(pseudocount, "pseudocount")
     layout, codes = _responses.read_rows(x, states, missing)
-    weights = _responses.row_weights(weights, codes.shape[1])
-    if (shape := _categories.as_array(y, "y").shape) != weights.shape:
+    weights = row_weights(weights, codes.shape[1])
+    if (shape := as_array(y, "y").shape) != weights.shape:
         raise InputError(f"y has shape {shape}; give a class for each of {len(weights)} rows")
     if not weights.any():
         raise InputError("weights are all zero; give at least one sample")
-    column = _categories.as_column(y, "y")
+    column = as_column(y, "y")
     classes = _categories.categories_of(column, None, "y")
     labels = _categories.encode([column], [classes], None, None)[0].astype(np.intp)
     if labels.min() < 0:

@@ -1,7 +1,7 @@
 """Rows or a table of counts, as distinct patterns with weights."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from segre._core.arguments import as_list
-from segre._core.arrays import Floats, code_type
+from segre._core.arrays import Floats, as_nonnegative, code_type, row_weights
 from segre._core.errors import InputError
 from segre._core.labels import Names, column_label, column_names, variable_index
 from segre._core.optional import require
 from segre._core.runtime import require_memory, runtime
+from segre._core.warn import warn
 from segre._native.phylo import count_columns
+from segre.discrete._columns import as_array
 from segre.discrete._variables import Labels, Variables, as_states
 from segre.latent import _categories
 from segre.latent._categories import Categories
-from segre.latent._simplex import as_counts
 
 # With more rows than this, an array is not suspected of being a two-way table.
 _FEW_ROWS = 30
@@ -60,11 +61,12 @@ class Layout:
     def encode(self, x: Any) -> NDArray[Any]:
         """New rows. A data frame's columns are found by name."""
         own, given = self.names, column_names(x) if hasattr(x, "columns") else None
+        given = tuple(x) if isinstance(x, Mapping) else given
         if own is not None and given is not None and own != given:
             if absent := [name for name in own if name not in given]:
                 remedy = "give every item, if only as missing values"
                 raise InputError(f"x lacks the column {absent[0]!r}; {remedy}")
-            x = x[list(own)]
+            x = {name: x[name] for name in own} if isinstance(x, Mapping) else x[list(own)]
         columns, _ = _categories.as_columns(x)
         if len(columns) != len(self.labels):
             remedy = f"give the model's {len(self.labels)} items"
@@ -163,7 +165,7 @@ def _is_table(x: Any, table: bool | None) -> bool:
     if table is not None:
         return bool(table)
     if isinstance(x, list | tuple):
-        return bool(x) and _categories.as_array(x[0], "x").ndim > 1
+        return bool(x) and as_array(x[0], "x").ndim > 1
     return getattr(x, "ndim", 2) > 2
 
 
@@ -177,10 +179,11 @@ def _listed(x: Any, weights: ArrayLike | None) -> tuple[Any, ArrayLike | None]:
 def _warn_if_counts(layout: Layout, n_rows: int) -> None:
     """So few rows could not show so many categories, and a two-way table looks like this."""
     values = [value for known in layout.labels for value in known]
-    if 2 <= n_rows <= _FEW_ROWS and all(isinstance(value, Real) for value in values):
+    is_small = len(layout.labels) > 1 and 2 <= n_rows <= _FEW_ROWS
+    if is_small and all(isinstance(value, Real) for value in values):
         greatest = [max(np.array(known)) for known in layout.labels]
         if min(np.array(values)) >= 0 and np.median(greatest) >= max(n_rows, 4):
-            _categories.warn(
+            warn(
                 f"x is taken as {n_rows} rows of answers, but looks like a table of counts; give "
                 "table=True if it is one, or table=False if not"
             )
@@ -198,19 +201,12 @@ def read_rows(x: Any, states: Any, missing: Hashable) -> tuple[Layout, NDArray[A
     for at, (column, labels) in enumerate(zip(columns, given, strict=True)):
         label = column_label(at, names)
         if labels is None:
-            hint = "; or for a two-way table, table=True"
+            hint = ", or list its values in states; for a two-way table, give table=True"
             labels = _categories.categories_of(column, missing, label, hint=hint)
         elif isinstance(labels, range):
             _categories.check_numbered(column, len(labels), missing, label)
         known.append(tuple(labels))
     return Layout(tuple(known), names, missing), _categories.encode(columns, known, names, missing)
-
-
-def row_weights(weights: ArrayLike | None, n_rows: int) -> Floats:
-    weights = np.ones(n_rows) if weights is None else as_counts(weights, "weights")
-    if weights.shape != (n_rows,):
-        raise InputError(f"weights has shape {weights.shape}; give one for each of {n_rows} rows")
-    return weights
 
 
 def _of_rows(layout: Layout, codes: NDArray[Any], weights: ArrayLike | None) -> Responses:
@@ -232,7 +228,7 @@ def _of_table(x: Any, weights: ArrayLike | None, layout: Layout | None) -> Respo
     """With a model's `layout`, a labelled table's rows and columns are found by label."""
     if weights is not None:
         raise InputError("x is a table, which holds its own counts; leave out weights")
-    table = as_counts(x, "x")
+    table = as_nonnegative(x, "x")
     if not table.ndim or not table.size:
         raise InputError(f"x has shape {table.shape}; give a table with an axis for each item")
     own = _layout_of_table(x, table.shape)

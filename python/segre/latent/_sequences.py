@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from segre._core.arrays import as_integers
 from segre._core.errors import InputError
+from segre.discrete._columns import Column, as_array, as_column, is_categorical
 from segre.latent import _categories
-from segre.latent._categories import Categories, Column
+from segre.latent._categories import Categories
 
 _LONGEST_WORD = 12
 
@@ -34,7 +35,7 @@ def read(
         if len(sizes) != 1 or given.ndim != 1 or given.sum() != len(joined):
             raise InputError(f"lengths add up to {given.sum()}; {remedy}")
         sizes = given.tolist()
-    column = _categories.as_column(joined, "x")
+    column = as_column(joined, "x")
     if symbols is None:
         symbols = _own_symbols(column, missing)
     codes = _categories.encode([column], [symbols], None, missing)[0].astype(np.int32)
@@ -47,7 +48,7 @@ def _own_symbols(column: Column, missing: Hashable) -> Categories:
     _categories.check_marker([column], missing)
     symbols = _categories.categories_of(column, missing, "x", keeps_spaces=True)
     is_text = all(isinstance(symbol, str) for symbol in symbols)
-    if is_text and not column.is_declared:
+    if is_text and column.declared is None:
         widths = [len(str(symbol)) for symbol in symbols]
         is_unrepeated = len(symbols) == len(column.indices) and max(widths) > 1
         is_long = 2 * len(symbols) > len(column.indices) and np.median(widths) > _LONGEST_WORD
@@ -77,12 +78,12 @@ def _joined(x: Any) -> tuple[Any, list[int]]:
         return np.array(list(x), "U1"), [len(x)]
     if hasattr(x, "iloc") and x.shape[1:] == (1,):
         x = x.iloc[:, 0]
-    if _categories.is_categorical(x):
+    if is_categorical(x):
         return x, [len(x)]
     if hasattr(x, "iloc") or (isinstance(x, np.ndarray) and x.dtype == object and x.ndim == 1):
         x = x.tolist() if x.ndim == 1 else x
     if isinstance(x, list | tuple) and len(x) and all(map(_is_sequence, x)):
-        parts = [_categories.as_array(part, "x") for part in x]
+        parts = [as_array(part, "x") for part in x]
         if any(part.ndim != 1 and part.shape[1:] != (1,) for part in parts):
             raise InputError("x is nested too deeply; give a sequence, or a list of sequences")
         filled = [part.ravel() for part in parts if part.size] or [np.empty(0)]
@@ -90,7 +91,7 @@ def _joined(x: Any) -> tuple[Any, list[int]]:
         array = np.concatenate(filled, dtype=object if is_mixed else None)
         sizes = [len(part) for part in parts]
     else:
-        array = _categories.as_array(x, "x")
+        array = as_array(x, "x")
         if array.ndim not in (1, 2):
             raise InputError(f"x has shape {array.shape}; give a sequence, or a list of sequences")
         sizes = [array.shape[-1]] * (len(array) if array.ndim == 2 else 1)

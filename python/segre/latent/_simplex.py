@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arrays import Floats, as_floats, first_entry
+from segre._core.arrays import Floats, as_nonnegative, first_entry
 from segre._core.errors import InputError
 from segre.discrete._ascent import FLOOR
 
@@ -37,7 +37,7 @@ def normalised(rows: Floats) -> Floats:
 
 def as_probabilities(values: ArrayLike, name: str, *shape: int | None) -> Floats:
     """A copy whose last axis sums to 1. ``None`` in `shape` is any positive length."""
-    array = as_counts(values, name)
+    array = as_nonnegative(values, name)
     sizes = zip(array.shape, shape, strict=False)
     if array.ndim != len(shape) or not array.size or any(b not in (a, None) for a, b in sizes):
         wanted = " × ".join("n" if size is None else str(size) for size in shape)
@@ -50,15 +50,8 @@ def as_probabilities(values: ArrayLike, name: str, *shape: int | None) -> Floats
     return normalised(array)
 
 
-def as_counts(values: ArrayLike, name: str) -> Floats:
-    array = as_floats(values, name, finite=True)
-    if (wrong := array < 0).any():
-        raise InputError(f"{first_entry(array, wrong, name)}; give no negative number")
-    return array
-
-
 def as_cube(t: ArrayLike) -> Floats:
-    counts = as_counts(t, "t")
+    counts = as_nonnegative(t, "t")
     if counts.ndim < 3 or len(set(counts.shape)) > 1:
         raise InputError(f"t has shape {counts.shape}; give three or more axes of one length")
     if not counts.any():

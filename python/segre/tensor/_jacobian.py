@@ -7,7 +7,7 @@ import numpy as np
 from segre._core.arrays import Floats
 
 # Entries of the largest Jacobian that is worth a fraction of a second.
-_LARGEST = 2_000_000
+LARGEST_JACOBIAN = 2_000_000
 
 
 def jacobian_rank(tangents: Iterable[Floats], shape: tuple[int, int], rtol: float) -> int | None:
@@ -16,6 +16,6 @@ def jacobian_rank(tangents: Iterable[Floats], shape: tuple[int, int], rtol: floa
     `tangents` are rows, or blocks of them, that span the derivatives and the tensor itself, whose
     scale is not counted. They are not drawn on if `shape`, of parameters by cells, is too large.
     """
-    if shape[0] * shape[1] > _LARGEST:
+    if shape[0] * shape[1] > LARGEST_JACOBIAN:
         return None
     return int(np.linalg.matrix_rank(np.vstack(list(tangents)), rtol=rtol)) - 1
