@@ -33,6 +33,9 @@ autodoc_member_order = "groupwise"
 autosummary_generate = False
 maximum_signature_line_length = 88
 napoleon_google_docstring = False
+napoleon_attr_annotations = False
+# Parameters that share a description stay on one line.
+napoleon_use_param = False
 napoleon_use_rtype = False
 napoleon_custom_sections = [("Attributes", "params_style")]
 python_use_unqualified_type_names = True

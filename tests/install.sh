@@ -1,23 +1,33 @@
 #!/usr/bin/env bash
-# Outside the checkout, `segre tree` must give the checkout's tree when it is installed from a wheel
-# and from a git URL (which sees only what is committed). The argument is the checkout's .venv/bin.
+# Installs the wheel and the archive of `make dist`, and a git URL (which sees only what is
+# committed), each in a clean environment. The argument is the checkout's .venv/bin.
 set -euo pipefail
 bin=$1
 checkout=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-"$bin/maturin" build --release --locked --quiet --interpreter "$bin/python" --out "$scratch"
-unset VIRTUAL_ENV PYO3_PYTHON
-# pip builds its clone elsewhere, and would start from nothing each time without this.
-export CARGO_TARGET_DIR="$checkout/target/install"
+# The archive holds what a build needs, and nothing else.
+diff <(tar -tzf dist/*.tar.gz | cut -d/ -f2- | grep -vx PKG-INFO | sort) \
+    <(git ls-files --cached --others --exclude-standard -- python rust Cargo.toml Cargo.lock \
+        pyproject.toml README.md LICENSE CITATION.cff | sort)
+
+# Cargo reuses the checkout's compiled dependencies. It gets a copy, or else a later build in the checkout
+# could take what was compiled from the last commit for its own.
+mkdir "$scratch/target"
+cp -pR "${CARGO_TARGET_DIR:-target}/release" "$scratch/target"
+export CARGO_TARGET_DIR="$scratch/target"
+unset VIRTUAL_ENV PYO3_PYTHON PYTHONPATH
+
 cp examples/primates.nex "$scratch"
 cd "$scratch"
 expected=$("$bin/segre" tree primates.nex 2>/dev/null)
-for source in ./*.whl "git+file://$checkout"; do
+# The archive comes last: its files bear an old date, so cargo checks that each source is there and
+# then reuses what it compiled from the clone.
+for source in "$checkout"/dist/*.whl "git+file://$checkout" "$checkout"/dist/*.tar.gz; do
     "$bin/python" -m venv --clear clean
-    clean/bin/pip install --quiet "$source"
-    [ "$(clean/bin/segre tree primates.nex)" = "$expected" ]
-    for file in py.typed _native/phylo.pyi; do test -f clean/lib/*/site-packages/segre/"$file"; done
+    clean/bin/pip install --quiet --no-compile "$source"
+    [ "$(clean/bin/segre tree primates.nex 2>/dev/null)" = "$expected" ]
+    clean/bin/python "$checkout/tests/smoke.py"
     echo "installed from $source and ran"
 done

@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 SHORTER = {
     re.escape(stringify_annotation(ArrayLike, "smart")): "ArrayLike",
     r"~?numpy\.ndarray\[tuple\[[^]]+\], ~?numpy\.dtype\[([\w.~]+)\]\]": r"NDArray[\1]",
+    # A private protocol, which these two fulfil.
+    r"[\w.~]*\bObservable\b": "~segre.phylo.Alignment | ~segre.phylo.PatternCounts",
     # Type variables.
     r"[\w.~]*\b_?Model(_co)?\b": "Model",
     # A quoted annotation has no module, and an estimator has this name too.
