@@ -19,15 +19,25 @@ cp -pR "${CARGO_TARGET_DIR:-target}/release" "$scratch/target"
 export CARGO_TARGET_DIR="$scratch/target"
 unset VIRTUAL_ENV PYO3_PYTHON PYTHONPATH
 
+# The least version of each dependency that pyproject.toml allows.
+grep '^dependencies' pyproject.toml | grep -o '[a-z]*>=[0-9.]*' | tr '>' '=' >"$scratch/oldest"
+
 cp examples/primates.nex "$scratch"
 cd "$scratch"
 expected=$("$bin/segre" tree primates.nex 2>/dev/null)
-# The archive comes last: its files bear an old date, so cargo checks that each source is there and
-# then reuses what it compiled from the clone.
-for source in "$checkout"/dist/*.whl "git+file://$checkout" "$checkout"/dist/*.tar.gz; do
+
+install_and_run() {
     "$bin/python" -m venv --clear clean
-    clean/bin/pip install --quiet --no-compile "$source"
+    clean/bin/pip install --quiet --no-compile "$@"
     [ "$(clean/bin/segre tree primates.nex 2>/dev/null)" = "$expected" ]
     clean/bin/python "$checkout/tests/smoke.py"
-    echo "installed from $source and ran"
-done
+    echo "installed from $1 and ran"
+}
+
+# The least versions have no wheels for Python 3.13 or later.
+"$bin/python" --version | grep -q ' 3\.1[12]\.' || : >oldest
+install_and_run "$checkout"/dist/*.whl --constraint oldest
+install_and_run "git+file://$checkout"
+# The archive comes last: its files bear an old date, so cargo checks that each source is there and
+# then reuses what it compiled from the clone.
+install_and_run "$checkout"/dist/*.tar.gz
