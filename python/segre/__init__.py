@@ -1,6 +1,6 @@
 """The tensors of algebraic statistics, from site patterns to species trees."""
 
-import importlib
+import importlib.util
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -56,4 +56,6 @@ def __getattr__(name: str) -> ModuleType:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_SUBPACKAGES])
+    # `help` loads whatever is listed, and the estimators cannot load without scikit-learn.
+    absent = set() if importlib.util.find_spec("sklearn") else {"estimators"}
+    return sorted({*__all__, *_SUBPACKAGES} - absent)
