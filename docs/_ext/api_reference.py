@@ -67,9 +67,11 @@ def write_pages(app: Sphinx) -> None:
         (folder / f"{module.__name__}.rst").write_text(page(module), encoding="utf-8")
 
 
-def adapt_backquotes(app: Sphinx, *event: Any) -> None:
+def adapt_docstring(app: Sphinx, *event: Any) -> None:
     """Docstrings are written for `help`, where `.field` and a plural such as `Tree`s read well."""
     lines = event[-1]
+    # Python gives this text to each field of a named tuple.
+    lines[:] = [line for line in lines if not line.startswith("Alias for field number")]
     for at, line in enumerate(lines):
         line = re.sub(r"(?<![`\w])`(\.\w+)`", r"``\1``", line)
         lines[at] = re.sub(r"(?<!`)(`\w+`)s\b", r"\1\\ s", line)
@@ -87,6 +89,6 @@ def check_pages(app: Sphinx, env: BuildEnvironment) -> None:
 
 def setup(app: Sphinx) -> ExtensionMetadata:
     app.connect("builder-inited", write_pages)
-    app.connect("autodoc-process-docstring", adapt_backquotes)
+    app.connect("autodoc-process-docstring", adapt_docstring)
     app.connect("env-check-consistency", check_pages)
     return {"parallel_read_safe": True}
