@@ -104,7 +104,7 @@ def test_ties_share_or_withhold_the_vote():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "svd"}, "method is 'svd'; use one of 'svdquartets'"),
+        ({"method": "svd"}, "method is 'svd'; give 'svdquartets'"),
         ({"rank": 17}, "rank is 17; give a whole number from 0 to 16"),
         ({"rank": 2.0}, "rank is 2.0"),
         ({"quartets": [[0, 1, 2]]}, r"quartets\[0\] holds 3"),

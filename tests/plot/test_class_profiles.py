@@ -30,5 +30,5 @@ def test_each_class_is_a_line_through_its_probabilities(tmp_path):
 def test_bad_input():
     with pytest.raises(InputError, match="LatentClassModel"):
         class_profiles(np.eye(2))
-    with pytest.raises(InputError, match="items="):
+    with pytest.raises(InputError, match="variables="):
         class_profiles(LatentClassModel([1], [[[0.5, 0.5]]] * 300))

@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -26,9 +27,18 @@ def as_integer(value: Any, name: str, *, low: int, high: int | None = None) -> i
     return number
 
 
+def as_repeats(value: Any, name: str) -> int:
+    """How often to do something that takes no memory, and so meets no other limit."""
+    return as_integer(value, name, low=1, high=2**31 - 1)
+
+
 def as_number(value: object, name: str, *, positive: bool = False) -> float:
     """A finite number that is not negative."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    try:
+        number = float(value) if is_real else math.nan  # type: ignore[arg-type]
+    except OverflowError:
+        number = math.inf
     if not 0 <= number < math.inf or (positive and number == 0):
         raise InputError(
             f"{name} is {value!r}; give a {'positive' if positive else 'non-negative'} number"
@@ -36,20 +46,46 @@ def as_number(value: object, name: str, *, positive: bool = False) -> float:
     return number
 
 
+def check_flags(**flags: object) -> None:
+    """Refuse all but True, False, 1 and 0, since even "no" would count as true."""
+    for name, value in flags.items():
+        is_whole = isinstance(value, (int, np.bool, np.integer))
+        if not (is_whole and value in (False, True)):
+            raise InputError(f"{name} is {value!r}; give True or False")
+
+
+def check_choice(value: object, name: str, choices: Collection[str | None]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        *others, last = map(repr, choices)
+        raise InputError(f"{name} is {value!r}; give {', '.join(others)} or {last}")
+
+
+def is_iterable(value: object) -> TypeGuard[Iterable[Any]]:
+    """Not for an array without axes, which only claims to be; nor bytes, which yield numbers."""
+    is_lone = isinstance(value, bytes) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not is_lone
+
+
+def check_ordered(values: object, name: str) -> None:
+    """For items that go by position, which a set would deal out differently in each process."""
+    if isinstance(values, set | frozenset) and len(values) > 1:
+        raise InputError(f"{name} is a set, which has no order; give a list")
+
+
 def as_list(one_or_several: object) -> list[Any]:
     """The items of an iterable; a string or any other lone value is one item."""
-    if isinstance(one_or_several, Iterable) and not isinstance(one_or_several, str):
+    if is_iterable(one_or_several) and not isinstance(one_or_several, str):
         return list(one_or_several)
     return [one_or_several]
 
 
 def as_generator(rng: RandomState) -> "np.random.Generator":
     """A seed or Generator as a Generator; ``None`` draws fresh entropy."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        remedy = "give a non-negative integer seed or a numpy.random.Generator"
-        raise InputError(f"rng is {rng!r}; {remedy}") from None
+    if not isinstance(rng, bool):
+        with suppress(TypeError, ValueError):
+            return np.random.default_rng(rng)
+    remedy = "give a non-negative integer seed or a numpy.random.Generator"
+    raise InputError(f"rng is {rng!r}; {remedy}")
 
 
 def draw_seed(rng: RandomState) -> int:

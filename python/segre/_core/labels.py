@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_integer, as_list
+from segre._core.arguments import as_integer, as_list, check_ordered
 from segre._core.errors import InputError
 from segre._core.optional import require
 
@@ -30,10 +30,21 @@ def row_names(x: Any) -> Names:
 
 
 def as_names(names: Iterable[Hashable] | None, count: int) -> Names:
+    check_ordered(names, "names")
     labels = None if names is None else tuple(as_list(names))
     if labels is not None and len(labels) != count:
         raise InputError(f"names has length {len(labels)}; give one for each of {count} variables")
+    if not is_hashable(labels):
+        raise InputError(f"names is {names!r}; give strings, numbers or other hashable values")
     return labels
+
+
+def is_hashable(label: object) -> bool:
+    try:
+        hash(label)
+    except TypeError:
+        return False
+    return True
 
 
 def common_names(first: Names, second: Names) -> Names:
@@ -46,10 +57,11 @@ def common_names(first: Names, second: Names) -> Names:
     return second if first is None else first
 
 
-def variable_index(key: object, names: Names, count: int) -> int:
-    """A string is a name, and a number a position."""
+def variable_index(key: object, names: Names, count: int, argument: str = "") -> int:
+    """A string is a name, and a number a position. `argument` is where the key was given."""
     if not isinstance(key, str):
-        return as_integer(key, "a variable", low=-count, high=count - 1) % count
+        what = f"a variable in {argument}" if argument else "a variable"
+        return as_integer(key, what, low=-count, high=count - 1) % count
     found = [index for index, name in enumerate(names or ()) if name == key]
     if len(found) != 1:
         raise InputError(f"{len(found)} variables are named {key!r}; give a position instead")

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from segre._core.arguments import as_integer, as_list
+from segre._core.arguments import as_integer, as_list, is_iterable
 from segre._core.arrays import Indices
 from segre._core.errors import InputError, TooLargeError
+from segre._core.labels import is_hashable
 from segre.algebra._coordinates import Coordinates, as_states
 from segre.algebra._graphs import (
     States,
@@ -219,10 +220,10 @@ def _koszul(a: Matrix, b: Matrix, c: Matrix) -> Matrix:
 
 
 def _variables(variables: int | Iterable[Hashable]) -> Sequence[Hashable]:
-    if not isinstance(variables, Iterable):
-        return range(as_integer(variables, "variables", low=1))
+    if not is_iterable(variables):
+        return range(as_integer(variables, "variables", low=1, high=10**6))
     names = list(variables)
-    if not names or len(set(names)) < len(names):
+    if not names or not all(map(is_hashable, names)) or len(set(names)) < len(names):
         raise InputError(f"variables is {variables!r}; give a number, or distinct names")
     return names
 
@@ -235,7 +236,7 @@ def _disjoint(names: Sequence[Hashable], **groups: Any) -> list[list[int]]:
         if not members and argument != "given":
             raise InputError(f"{argument} is empty; give at least one variable")
         for member in members:
-            if member not in names:
+            if isinstance(member, bool) or not is_hashable(member) or member not in names:
                 raise InputError(f"{argument} holds {member!r}; the variables are {list(names)}")
             if member in used:
                 raise InputError(f"the variable {member!r} is given twice; give it once")

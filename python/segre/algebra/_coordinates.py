@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, is_iterable
 from segre._core.arrays import Floats, Indices, as_floats, as_real
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import column_names
@@ -31,7 +31,7 @@ _HADAMARD = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1], [1, -1, -1, 
 def as_states(states: object) -> tuple[int, ...]:
     """The shape of a table."""
     is_wrong = isinstance(states, str | Mapping | Set)
-    if is_wrong or not isinstance(states, Iterable) or not (listed := [*states]):
+    if is_wrong or not is_iterable(states) or not (listed := [*states]):
         raise InputError(f"states is {states!r}; give each variable's number, such as [2, 2, 3]")
     return tuple(as_integer(count, f"states[{at}]", low=1) for at, count in enumerate(listed))
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_number
+from segre._core.arguments import as_number, is_iterable
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
@@ -87,7 +87,7 @@ class Equations:
     polynomials: tuple[Polynomial, ...]
 
     def __init__(self, polynomials: Iterable[Polynomial]) -> None:
-        listed = tuple(polynomials) if isinstance(polynomials, Iterable) else (polynomials,)
+        listed = tuple(polynomials) if is_iterable(polynomials) else (polynomials,)
         if not listed or not all(isinstance(polynomial, Polynomial) for polynomial in listed):
             raise InputError("polynomials is empty or holds something else; give some Polynomials")
         vars(self).update(_coordinates=common_coordinates(listed), polynomials=listed)

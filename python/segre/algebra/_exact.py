@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_integer, draw_seed
+from segre._core.arguments import RandomState, as_integer, as_number, check_choice, draw_seed
 from segre._core.arrays import Floats, Indices, as_integers, first_entry
 from segre._core.errors import InputError
 from segre._core.fitting import chi_squared_tail
@@ -90,8 +90,8 @@ def exact_test(
     """
     if not isinstance(model, Variety) or model._coordinates.kind != "table":
         raise InputError(f"model is {model!r}; give the Variety of a table, as hierarchical does")
-    if statistic not in ("pearson", "deviance"):
-        raise InputError(f"statistic is {statistic!r}; use 'pearson' or 'deviance'")
+    check_choice(statistic, "statistic", ("pearson", "deviance"))
+    time_limit = as_number(time_limit, "time_limit", positive=True)
     length = -(-as_integer(n_resamples, "n_resamples", low=1, high=10**12) // _N_CHAINS)
     seed, design, point = draw_seed(rng), model.design_matrix(), model._torus_point()
     counts = _as_counts(counts, model.shape, np.array([not value for value in point]))

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from segre._core.arguments import as_integer, as_list
+from segre._core.arguments import as_integer, as_list, is_iterable
 from segre._core.errors import InputError
 from segre.algebra import _covariances, _tables, _trees
 from segre.algebra._coordinates import as_states
@@ -40,7 +40,7 @@ def states_of(nodes: Sequence[Hashable], states: States, default: int) -> tuple[
         if absent := [node for node in nodes if node not in states]:
             raise InputError(f"states lacks the node {absent[0]!r}; give a number for each node")
         return tuple(as_integer(states[node], f"states[{node!r}]", low=1) for node in nodes)
-    if not isinstance(states, Iterable):
+    if not is_iterable(states):
         return (as_integer(default if states is None else states, "states", low=1),) * len(nodes)
     if len(listed := as_states(states)) != len(nodes):
         remedy = f"give one for each of the {len(nodes)} nodes, hidden ones too"

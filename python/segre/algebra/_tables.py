@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from segre._core.arguments import as_integer, as_list
+from segre._core.arguments import as_integer, as_list, is_iterable
 from segre._core.arrays import Indices
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
@@ -104,10 +104,10 @@ def hierarchical(facets: Iterable[Iterable[int]], states: int | Iterable[int]) -
     >>> hierarchical([[0, 1], [1, 2], [0, 2]], [2, 2, 2]).invariants(4).by_degree
     {4: [p_000*p_011*p_101*p_110 - p_001*p_010*p_100*p_111]}
     """
-    shape = as_states(states) if isinstance(states, Iterable) else None
+    shape = as_states(states) if is_iterable(states) else None
     listed = []
     for at, facet in enumerate(as_list(facets)):
-        if not isinstance(facet, Iterable) or isinstance(facet, str):
+        if not is_iterable(facet) or isinstance(facet, str):
             raise InputError(f"facets[{at}] is {facet!r}; give a list of variables, such as [0, 1]")
         name, last = f"a variable of facets[{at}]", len(shape) - 1 if shape else 1000
         listed.append(sorted({as_integer(v, name, low=0, high=last) for v in facet}))

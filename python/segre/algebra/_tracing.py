@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, is_iterable
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._native import algebra as native
@@ -174,7 +174,7 @@ def _arguments(function: Callable[..., Any]) -> list[str]:
 
 
 def _names(parameters: Any) -> list[str]:
-    if isinstance(parameters, Integral) or not isinstance(parameters, Iterable):
+    if isinstance(parameters, Integral) or not is_iterable(parameters):
         return [f"t_{at}" for at in range(as_integer(parameters, "parameters", low=0, high=10**6))]
     if isinstance(parameters, str):
         parameters = parameters.replace(",", " ").split()

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_list
+from segre._core.arguments import RandomState, as_generator, as_integer, as_list, check_ordered
 from segre._core.arrays import Indices, as_floats
 from segre._core.errors import InputError, TooLargeError
 from segre._core.runtime import require_memory, runtime
@@ -107,6 +107,7 @@ class Variety:
                 remedy = "give a value for each name in parameters, and for no other"
                 raise InputError(f"values and parameters differ in {min(odd, key=str)!r}; {remedy}")
             values = [values[name] for name in self.parameters]
+        check_ordered(values, "values")
         listed = as_list(values)
         if all(isinstance(value, Rational) for value in listed):
             numbers: Any = np.array([as_fraction(value, "values") for value in listed], object)

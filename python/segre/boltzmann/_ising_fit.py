@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_number
+from segre._core.arguments import as_number, check_choice
 from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import Names, column_label, column_names
@@ -57,8 +57,7 @@ def fit_ising(
         If a column is constant, or without a penalty a coupled pair misses one of its four
         combinations. No finite maximum exists then, and the model is only close to the limit.
     """
-    if method not in ("exact", "pseudolikelihood"):
-        raise InputError(f"method is {method!r}; give 'exact' or 'pseudolikelihood'")
+    check_choice(method, "method", ("exact", "pseudolikelihood"))
     spins, penalty, names = as_spins(spins), as_number(penalty, "penalty"), column_names(x)
     on = as_samples(x, "x", None, spins)
     n_spins = on.shape[1]

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_number
+from segre._core.arguments import RandomState, as_generator, as_integer, as_number, check_choice
 from segre._core.arrays import Floats, allocate
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import Names, column_names
@@ -100,8 +100,7 @@ class Machine(ABC):
 
     def _require_reach(self, max_terms: float | None, n_sums: int = 1) -> None:
         n_terms = n_sums * self._n_terms
-        is_free = max_terms is None or max_terms == math.inf
-        limit = math.inf if is_free else as_number(max_terms, "max_terms")
+        limit = _as_limit(max_terms)
         if self._size[0] > MAX_UNITS and self._n_terms >= 1 << self._size[0]:
             bound = f"max_terms can lift the limit only as far as 2^{MAX_UNITS} states; use"
         elif n_terms > limit:
@@ -174,8 +173,8 @@ class Machine(ABC):
         """
         count, generator = as_integer(n_samples, "n_samples", low=0), as_generator(rng)
         n_steps = as_integer(n_steps, "n_steps", low=1)
-        if method not in (None, "exact", "gibbs"):
-            raise InputError(f"method is {method!r}; give 'exact', 'gibbs' or None")
+        check_choice(method, "method", ("exact", "gibbs", None))
+        max_terms = _as_limit(max_terms)
         require_room(count, self._n_observed + self._size[0])
         if method == "exact" or (method is None and self._n_terms <= QUICK_TERMS):
             self._require_reach(max_terms)
@@ -210,7 +209,7 @@ class Machine(ABC):
             The temperatures that each chain passes. By default the least of 1,000, 4,000 and
             16,000 at which a pilot run's weights are nearly even; very large models stop sooner.
         """
-        return self._anneal(n_chains, n_steps, rng)
+        return self._anneal(as_integer(n_chains, "n_chains", low=2), n_steps, rng)
 
     def estimate_log_partition_reverse(
         self, samples: ArrayLike, *, n_steps: int | None = None, rng: RandomState = None
@@ -236,7 +235,7 @@ class Machine(ABC):
         """The log-likelihood of `x` under the log Z of `estimate_log_partition`."""
         weights = self._log_weights_of(x)
         found, total, count = (
-            self._anneal(n_chains, n_steps, rng),
+            self._anneal(as_integer(n_chains, "n_chains", low=2), n_steps, rng),
             float(weights.sum()),
             weights.size,
         )
@@ -251,10 +250,10 @@ class Machine(ABC):
     def _anneal(self, chains: int | Booleans, n_steps: int | None, rng: RandomState) -> Estimate:
         generator = as_generator(rng)
         starts: int | Words
-        if isinstance(chains, np.ndarray) and chains.ndim == 2:
+        if isinstance(chains, np.ndarray):
             starts = self._annealer().states_of(chains, generator)
         else:
-            starts = as_integer(chains, "n_chains", low=2)
+            starts = chains
             require_room(starts, self._n_observed + self._size[0], per_unit=1)
         return anneal(self._annealer(), starts, n_steps, generator, self._offset)
 
@@ -269,3 +268,8 @@ class Machine(ABC):
 def _sum_shard(n_fixed: int, state: int, machine: Machine) -> float:
     rest, energy = machine._clamped((state >> np.arange(n_fixed) & 1).astype(bool))
     return energy + rest._sum()
+
+
+def _as_limit(max_terms: float | None) -> float:
+    is_free = max_terms is None or (isinstance(max_terms, float) and max_terms == math.inf)
+    return math.inf if is_free else as_number(max_terms, "max_terms")

@@ -5,7 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_number, draw_seed
+from segre._core.arguments import (
+    RandomState,
+    as_generator,
+    as_integer,
+    as_number,
+    as_repeats,
+    draw_seed,
+)
 from segre._core.arrays import Floats
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import column_names
@@ -122,7 +129,7 @@ def fit_rbm_pcd(
     if (rate := as_number(learning_rate, "learning_rate", positive=True)) > _HIGHEST_RATE:
         raise InputError(f"learning_rate is {learning_rate}; give a small number, such as 0.1")
     size = min(as_integer(batch_size, "batch_size", low=1), len(on))
-    n_epochs = as_integer(n_epochs, "n_epochs", low=1)
+    n_epochs = as_repeats(n_epochs, "n_epochs")
     if callback is not None and not callable(callback):
         raise InputError(f"callback is {callback!r}; give a function of (epoch, model)")
 

@@ -3,6 +3,7 @@
 from types import ModuleType
 from typing import Any
 
+from segre._core.arguments import is_iterable
 from segre._core.optional import require
 from segre.compat._common import Node, alignment_of, nodes_of, tree_of, unconvertible
 from segre.graphs import Tree
@@ -39,7 +40,7 @@ def from_biopython(value: Any) -> Alignment | Tree:
         return tree_of(value.root, lambda clade: clade.clades, _node)
     is_gapless = isinstance(value, _bio("Align").Alignment)
     records = value.sequences if is_gapless else value
-    records = list(records) if hasattr(records, "__iter__") else []
+    records = list(records) if is_iterable(records) else []
     if not records or not all(isinstance(r, _bio("SeqRecord").SeqRecord) for r in records):
         raise unconvertible(value, "a Biopython tree, or an alignment or list of SeqRecords")
     rows = [value[i] if is_gapless else str(record.seq) for i, record in enumerate(records)]

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from typing import Any
 
+from segre._core.errors import InputError
 from segre._core.optional import require
 from segre.compat._common import Node, alignment_of, nodes_of, tree_of, unconvertible
 from segre.graphs import Tree
@@ -24,6 +25,8 @@ def to_dendropy(value: Alignment | Tree, *, taxon_namespace: Any = None) -> Any:
     dendropy = require("dendropy", "dendropy", "this conversion")
     if taxon_namespace is None:
         taxon_namespace = dendropy.TaxonNamespace(is_case_sensitive=True)
+    elif not isinstance(taxon_namespace, dendropy.TaxonNamespace):
+        raise InputError(f"taxon_namespace is {taxon_namespace!r}; give a dendropy.TaxonNamespace")
     # The namespace's own search takes time linear in its size.
     taxa = {taxon.label: taxon for taxon in taxon_namespace}
     for name in value.names if isinstance(value, Alignment) else value.leaves:

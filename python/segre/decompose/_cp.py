@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, check_flags
 from segre._core.arrays import Floats, as_integers, first_entry
 from segre._core.errors import InputError
 from segre._core.fitting import as_stopping, warn_unconverged
@@ -102,6 +102,7 @@ def cp(
     >>> weights.round(6)
     array([3., 2.])
     """
+    check_flags(nonnegative=nonnegative)
     rank = as_integer(rank, "rank", low=1)
     tolerance, limit = as_stopping(tolerance, max_iterations)
     if (n_starts := as_start_count(n_starts)) and start is not None:

@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, check_flags
 from segre._core.errors import InputError
 from segre.decompose._checks import ROUNDING, as_rtol, as_tensor
 from segre.decompose._divergence import diverging_terms
@@ -86,6 +86,7 @@ def rank_bounds(
     >>> rank_bounds(cycle, nonnegative=True)
     RankBounds(lower=4, lower_source='fooling set', upper=4, upper_source='fibres')
     """
+    check_flags(nonnegative=nonnegative)
     rtol, plan = as_rtol(rtol), Plan(None, 1e-10, 1000, as_generator(rng))
     highest = None if max_rank is None else as_integer(max_rank, "max_rank", low=0)
     tensor, scale = rescaled(as_nonnegative_tensor(t) if nonnegative else as_tensor(t))

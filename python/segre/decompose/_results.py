@@ -146,10 +146,10 @@ class SymmetricDecomposition(Pair):
         )
 
 
-def as_weights(weights: ArrayLike | None, rank: int) -> Floats:
-    values = np.ones(rank) if weights is None else as_floats(weights, "weights", finite=True)
+def as_weights(weights: ArrayLike | None, rank: int, name: str = "weights") -> Floats:
+    values = np.ones(rank) if weights is None else as_floats(weights, name, finite=True)
     if values.shape != (rank,):
-        raise InputError(f"weights has shape {values.shape}; give one for each of {rank} columns")
+        raise InputError(f"{name} has shape {values.shape}; give one for each of {rank} columns")
     return values.copy()
 
 
@@ -167,7 +167,8 @@ def as_decomposition(value: Any, name: str) -> CPDecomposition:
             weights, factors = factors
         elif set(depths) == {1}:
             factors = [factors]
-    return CPDecomposition(weights, tuple(as_matrices(factors, name)))
+    matrices = tuple(as_matrices(factors, name))
+    return CPDecomposition(as_weights(weights, matrices[0].shape[1], f"{name}[0]"), matrices)
 
 
 def _depth(value: Any) -> int:

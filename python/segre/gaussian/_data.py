@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats, as_floats, as_real
 from segre._core.errors import InputError
-from segre._core.labels import Names, column_names, row_names
+from segre._core.labels import Names, column_names, is_hashable, row_names
 from segre._core.runtime import require_memory
 from segre._core.wording import listing, suggestion
 from segre.gaussian._matrices import (
@@ -21,7 +21,7 @@ from segre.gaussian._matrices import (
     collinear,
     standardised,
 )
-from segre.graphs._names import as_nodes, is_hashable, one_or_several, spellings
+from segre.graphs._names import as_nodes, one_or_several, spellings
 from segre.moments._estimates import estimate_cumulants
 from segre.moments._samples import Samples
 from segre.tensor import SymmetricTensor
@@ -49,7 +49,9 @@ class Variables:
         )
 
     def find(self, key: Any) -> list[int]:
-        return (is_hashable(key) and self._index.get(key)) or self._spelt.get(str(key), [])
+        # True equals 1, but as a variable it is a misplaced flag. One named so is found as text.
+        is_name = is_hashable(key) and not isinstance(key, bool)
+        return (is_name and self._index.get(key)) or self._spelt.get(str(key), [])
 
     def one(self, key: Any, *, by_position: bool = True) -> int:
         found = self.find(key)
@@ -57,8 +59,8 @@ class Variables:
             raise InputError(f"{self._owner} has {len(found)} variables named {key!r}; rename one")
         if found:
             return found[0]
-        is_position = by_position and isinstance(key, Integral) and not self._has_numbers
-        if is_position and 0 <= key < len(self.names):
+        by_position &= not (self._has_numbers or isinstance(key, bool))
+        if by_position and isinstance(key, Integral) and 0 <= int(key) < len(self.names):
             return int(key)
         raise InputError(f"{self._owner} has no variable {key!r}; {suggestion(key, self.names)}")
 

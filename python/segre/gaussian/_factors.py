@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, as_repeats
 from segre._core.arrays import Floats, as_floats, first_entry, frozen
 from segre._core.errors import InputError
 from segre._core.fitting import as_stopping
@@ -157,7 +157,7 @@ def fit_factor_analysis(
     data = summarise(x, n_samples)
     count, k = len(data.names), as_integer(n_factors, "n_factors", low=1)
     usual = _STARTS_WITH_FEW if count <= _FEW_VARIABLES else 1
-    n_starts = as_integer(usual if n_starts is None else n_starts, "n_starts", low=1)
+    n_starts = as_repeats(usual if n_starts is None else n_starts, "n_starts")
     if k > (most := int((2 * count + 1 - math.sqrt(8 * count + 1)) / 2)):
         remedy = f"give at most {most}" if most else "give at least 3 variables"
         raise InputError(f"n_factors is {k}, which {count} variables cannot identify; {remedy}")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg, special
 
+from segre._core.arguments import check_flags
 from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError
 from segre._core.labels import column_names, data_frame
@@ -102,6 +103,7 @@ def two_stage_least_squares(
     robust
         Allow the error's variance to differ between samples (HC1), in the standard errors.
     """
+    check_flags(robust=robust)
     _check_rows(y=y, endogenous=endogenous, instruments=instruments, controls=controls)
     outcome = _as_columns(y, "y", None)
     n = len(outcome)
@@ -121,6 +123,8 @@ def two_stage_least_squares(
 
     table = np.hstack([w, z, x, outcome])
     is_varied, means = np.ptp(table, axis=0) > 0, table.mean(axis=0)
+    if not is_varied[-1]:
+        raise InputError("y is constant, so nothing affects it; give an outcome that varies")
     table = (table - means) * is_varied
     scale = np.where(is_varied, np.abs(table).max(axis=0), 1)
     table /= scale

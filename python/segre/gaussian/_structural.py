@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from segre._core.arguments import as_number
 from segre._core.arrays import Floats, as_floats, frozen
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
@@ -164,7 +165,7 @@ class StructuralModel(ImpliesGaussian):
                [2., 3., 0.],
                [0., 0., 3.]])
         """
-        nodes = TreeNodes(tree)
+        nodes, root_variance = TreeNodes(tree), as_number(root_variance, "root_variance")
         if (wrong := ~(tree.lengths[1:] >= 0)).any():
             at = int(wrong.argmax()) + 1
             length = f"the edge above {nodes.labels[at]!r} has length {tree.lengths[at]}"

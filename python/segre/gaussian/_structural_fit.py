@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from segre._core.arguments import as_list, check_flags
 from segre._core.errors import InputError
 from segre._core.fitting import as_stopping
 from segre._core.labels import data_frame
@@ -31,7 +32,7 @@ from segre.gaussian._results import GaussianFit, measures
 from segre.gaussian._structural import StructuralModel, blank_matrices, in_units
 from segre.graphs import MixedGraph
 from segre.graphs._graph import Nodes
-from segre.graphs._names import one_or_several, usual_order
+from segre.graphs._names import as_nodes, usual_order
 from segre.graphs._notation import BIDIRECTED, DIRECTED
 from segre.graphs._walks import components
 
@@ -179,9 +180,10 @@ def fit_confirmatory_factors(
     correlated
         Whether the factors that are not indicators have free covariances.
     """
+    check_flags(correlated=correlated)
     if not isinstance(factors, Mapping) or not factors:
         raise InputError(f"factors is {factors!r}; give a dict such as {{'f': ['a', 'b', 'c']}}")
-    below = {factor: one_or_several(names, ()) for factor, names in factors.items()}
+    below = {f: as_nodes(as_list(names), f"factors[{f!r}]") for f, names in factors.items()}
     edges = [(factor, name) for factor, names in below.items() for name in names]
     indicators = dict.fromkeys(name for _, name in MixedGraph(edges).directed_edges)
     observed = usual_order(name for _, name in edges if name not in below)

@@ -6,6 +6,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
+from segre._core.arguments import check_flags, is_iterable
 from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
@@ -32,6 +33,7 @@ def robinson_foulds(a: Tree, b: Tree, *, normalize: bool = False, prune: bool = 
     >>> robinson_foulds(a, b), robinson_foulds(a, b, normalize=True)
     (2, 0.5)
     """
+    check_flags(normalize=normalize, prune=prune)
     splits = _Splits(as_trees([a, b]), prune)
     first, second = (set(splits.inner(numbers).tolist()) for numbers in splits.numbers)
     differing = len(first ^ second)
@@ -44,6 +46,7 @@ def robinson_foulds_matrix(
     """`robinson_foulds` between every two trees. `prune` keeps the leaves that all share."""
     from scipy.sparse import csr_array  # Slow to import.
 
+    check_flags(normalize=normalize, prune=prune)
     listed = as_trees(trees)
     what = f"a table of the distances between {len(listed)} trees"
     require_memory(8 * len(listed) ** 2, what, "compare each with one tree, or give fewer")
@@ -73,6 +76,7 @@ def with_support(tree: Tree, trees: Iterable[Tree], *, prune: bool = False) -> T
     >>> with_support(Tree.from_newick("((a,b),c,(d,e));"), replicates).to_newick()
     '((a,b)0.5,c,(d,e)1);'
     """
+    check_flags(prune=prune)
     return _labelled(tree, _Splits(as_trees([tree]), prune=False), trees, prune)
 
 
@@ -107,7 +111,8 @@ def consensus(trees: Iterable[Tree], *, threshold: float = 0.5, prune: bool = Fa
     >>> consensus(map(Tree.from_newick, texts)).to_newick(digits=2)
     '(a,b,c,(d,e)0.67);'
     """
-    if not (isinstance(threshold, Real) and 0.5 <= threshold <= 1):
+    check_flags(prune=prune)
+    if threshold is True or not (isinstance(threshold, Real) and 0.5 <= threshold <= 1):
         raise InputError(f"threshold is {threshold!r}; give a share from 0.5 to 1")
     listed = as_trees(trees)
     splits = _Splits(listed, prune)
@@ -177,7 +182,7 @@ _SAME_LEAVES = "give trees on the same leaves"
 
 
 def _iterable(trees: Iterable[Tree]) -> Iterable[Tree]:
-    if isinstance(trees, str) or not isinstance(trees, Iterable):
+    if isinstance(trees, str) or not is_iterable(trees):
         raise InputError(f"trees has type {type(trees).__name__}; give a list of trees")
     return trees
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, Self
 
+from segre._core.arguments import check_flags
 from segre._core.errors import InputError
 from segre.graphs._graph import Edge, Edges, Graph, Node, Pair
 from segre.graphs._notation import DIRECTED, UNDIRECTED, quote
@@ -84,6 +85,7 @@ class EssentialGraph(Graph):
         """
         from segre.graphs._directed import DAG
 
+        check_flags(strict=strict)
         adjacent = [set(near) for near in self._adjacent]
         edges, left = [*self._pairs[DIRECTED]], dict.fromkeys(reversed(range(len(self))))
 

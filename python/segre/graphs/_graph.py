@@ -7,7 +7,9 @@ from importlib.util import find_spec
 from itertools import combinations
 from typing import Any, ClassVar, Literal, Self, TypeAlias
 
+from segre._core.arguments import check_choice, is_iterable
 from segre._core.errors import InputError
+from segre._core.labels import is_hashable
 from segre._core.runtime import require_memory
 from segre._core.wording import suggestion
 from segre.graphs import _separation
@@ -15,7 +17,6 @@ from segre.graphs._independence import Independence
 from segre.graphs._names import (
     as_edge,
     as_nodes,
-    is_hashable,
     one_or_several,
     spellings,
     unspelt,
@@ -107,7 +108,7 @@ class Graph:
             kinds = {name: symbol for symbol, name in KIND_NAMES.items()}
             marked = source.edges(data="kind")
             return [*source], [(a, kinds.get(str(name), usual), b) for a, b, name in marked]
-        if not isinstance(source, Iterable) or isinstance(source, dict | bytes):
+        if not is_iterable(source) or isinstance(source, dict):
             remedy = f"give a text such as 'a {kind} b', or pairs of nodes"
             raise InputError(f"the edges have type {type(source).__name__}; {remedy}")
         edges = [as_edge(edge, kind) for edge in source]
@@ -176,8 +177,7 @@ class Graph:
         it into `given`; it takes up to 12 nodes.
         """
         graph = self._for_separation()
-        if kind not in ("pairwise", "local", "global"):
-            raise InputError(f"kind is {kind!r}; give 'pairwise', 'local' or 'global'")
+        check_choice(kind, "kind", ("pairwise", "local", "global"))
         n, what = len(self), f"listing the {kind} statements of {len(self)} nodes"
         if kind == "global":
             found = _separation.global_statements(graph)
@@ -251,7 +251,8 @@ class Graph:
         return {node: position for position, node in enumerate(self.nodes)}
 
     def _position(self, node: Any) -> int:
-        if node in self:
+        # True equals 1, but as a node it is a misplaced flag.
+        if node in self and (type(node) is not bool or self.nodes[self._index[node]] is node):
             return self._index[node]
         raise InputError(f"{node!r} is not a node of the graph; {suggestion(node, self.nodes)}")
 

@@ -1,21 +1,25 @@
 """Checking and finding the names of nodes, which are any hashable values."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Sequence
 from typing import Any
 
-from segre._core.arguments import as_list
+from segre._core.arguments import as_list, is_iterable
 from segre._core.errors import InputError
+from segre._core.labels import is_hashable
 from segre.graphs._notation import DIRECTED
 
 
-def is_hashable(node: object) -> bool:
-    try:
-        hash(node)
-    except TypeError:
-        return False
-    return True
+def _are_nodes(nodes: tuple[Any, ...]) -> bool:
+    return is_hashable(nodes) and not any(map(_is_gap, nodes))
+
+
+def _is_gap(node: object) -> bool:
+    """What a table holds where a name is missing. NaN, as a node, could never be found again."""
+    is_nan = isinstance(node, float) and math.isnan(node)
+    return is_nan or type(node).__name__ in ("NoneType", "NAType", "NaTType")
 
 
 def _plain(items: Any) -> tuple[Any, ...]:
@@ -25,21 +29,18 @@ def _plain(items: Any) -> tuple[Any, ...]:
 
 def as_edge(edge: object, kind: str) -> tuple[Hashable, Hashable]:
     is_set = isinstance(edge, set | frozenset)
-    if (
-        isinstance(edge, Iterable)
-        and not isinstance(edge, str)
-        and not (is_set and kind == DIRECTED)
-    ):
+    if is_iterable(edge) and not isinstance(edge, str) and not (is_set and kind == DIRECTED):
         ends = _plain(sorted(edge, key=repr) if is_set else edge)
-        if len(ends) == 2 and is_hashable(ends):
+        if len(ends) == 2 and _are_nodes(ends):
             return ends
     raise InputError(f"the edge {edge!r} is not a pair of nodes; give one such as ('a', 'b')")
 
 
 def as_nodes(nodes: Any, argument: str = "nodes") -> tuple[Hashable, ...]:
-    is_several = isinstance(nodes, Iterable) and not isinstance(nodes, str)
-    if not is_several or not is_hashable(order := _plain(nodes)):
-        raise InputError(f"{argument} is {nodes!r}; give a list of names or other hashable values")
+    is_several = is_iterable(nodes) and not isinstance(nodes, str)
+    if not is_several or not _are_nodes(order := _plain(nodes)):
+        remedy = "give a list of names or other hashable values, none of them missing"
+        raise InputError(f"{argument} is {nodes!r}; {remedy}")
     if repeated := [node for node, count in Counter(order).items() if count > 1]:
         raise InputError(f"{argument} has {repeated[0]!r} more than once; list each once")
     return order

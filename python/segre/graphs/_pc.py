@@ -66,7 +66,7 @@ def pc_algorithm(
 
 
 def search_options(alpha: object, max_given: int | None, n_nodes: int) -> tuple[float, int]:
-    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+    if not isinstance(alpha, Real) or alpha <= 0 or not alpha < 1:
         raise InputError(f"alpha is {alpha!r}; give a level between 0 and 1, such as 0.05")
     largest = n_nodes if max_given is None else as_integer(max_given, "max_given", low=0)
     return float(alpha), min(largest, max(n_nodes - 2, 0))

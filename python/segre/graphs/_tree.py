@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, as_list, check_flags, check_ordered, is_iterable
 from segre._core.arrays import Floats, Indices, as_floats, as_integers, first_entry
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
@@ -148,6 +148,7 @@ class Tree(FrozenArrays):
         ┤
         └──────── c
         """
+        check_flags(support=support, lengths=lengths, ascii=ascii)
         return draw_text(
             self.parents.tolist(),
             self.names,
@@ -224,9 +225,7 @@ class Tree(FrozenArrays):
         return type(self)(nodes.parents, nodes.names, lengths=nodes.lengths, support=nodes.support)
 
     def _outgroup(self, outgroup: str | Iterable[str]) -> set[str]:
-        single = isinstance(outgroup, str) or not isinstance(outgroup, Iterable)
-        names = [outgroup] if single else list(outgroup)
-        known = set(self.leaves)
+        names, known = as_list(outgroup), set(self.leaves)
         for name in names:
             if not isinstance(name, str) or name not in known:
                 remedy = suggestion(str(name), self.leaves)
@@ -279,8 +278,9 @@ def as_tree(tree: object, name: str = "tree") -> Tree:
 
 
 def _as_names(names: Iterable[str | None]) -> list[str | None]:
-    if isinstance(names, str) or not isinstance(names, Iterable):
+    if isinstance(names, str) or not is_iterable(names):
         raise InputError(f"names is {names!r}; give a string or None for each node")
+    check_ordered(names, "names")
     labels = list(names)
     for node, name in enumerate(labels):
         if not isinstance(name, str | None):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, check_choice
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.labels import Names, data_frame
@@ -60,8 +60,7 @@ def bootstrap_lingam(
 ) -> EdgeFrequencies:
     """Fit `direct_lingam` or `ica_lingam` to rows drawn with replacement, `n_resamples` times."""
     n_resamples = as_integer(n_resamples, "n_resamples", low=1)
-    if not isinstance(method, str) or method not in _SEARCHES:
-        raise InputError(f"method is {method!r}; give 'direct' or 'ica'")
+    check_choice(method, "method", _SEARCHES)
     samples, generator = Samples(x), as_generator(rng)
     require_memory(16 * n_resamples * samples.dim**2, f"{n_resamples} models", "give fewer")
     values = samples.loaded()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from segre._core.arguments import check_flags
 from segre._core.arrays import Floats, Indices
 from segre._core.labels import Names, data_frame
 from segre._core.results import FrozenArrays
@@ -66,6 +67,7 @@ def direct_lingam(x: ArrayLike, *, prune: bool = True) -> CausalModel:
     repeats. Each variable is then regressed on its predecessors; with `prune`, on those that the
     adaptive lasso keeps. It warns if two noises are too close to Gaussian.
     """
+    check_flags(prune=prune)
     samples = Samples(x)
     return _reported(fit(samples.loaded(), samples.names, direct_order, prune))
 
@@ -77,6 +79,7 @@ def ica_lingam(x: ArrayLike, *, prune: bool = True) -> CausalModel:
     any tails but a Gaussian's. The unmixing matrix is permuted to have a large diagonal, and its
     weakest entries are dropped until the rest form no cycle.
     """
+    check_flags(prune=prune)
     samples = Samples(x)
     return _reported(fit(samples.loaded(), samples.names, ica_order, prune))
 

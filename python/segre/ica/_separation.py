@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, check_flags
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.fitting import as_stopping, warn_unconverged
@@ -90,6 +90,7 @@ def cumulant_ica(
     tolerance, max_iterations
         The search stops when no step of a sweep exceeds `tolerance`, in radians.
     """
+    check_flags(uncorrelated=uncorrelated)
     order = as_integer(order, "order", low=3, high=4)
     return _reported(
         _separate(Samples(x), order, n_sources, uncorrelated, tolerance, max_iterations)

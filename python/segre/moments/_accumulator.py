@@ -1,11 +1,13 @@
 """Moments and cumulants of samples that arrive in chunks."""
 
 import copy
+import threading
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from segre._core.arguments import check_flags
 from segre._core.errors import InputError
 from segre._core.labels import Names, common_names
 from segre._core.stored import check_version
@@ -23,7 +25,7 @@ class Accumulator:
     """Gathers the moments up to `order` from chunks of samples, in memory that does not grow.
 
     Accumulators of different chunks merge, in any order, and can be pickled. A call that fails
-    or is interrupted leaves the accumulator as it was.
+    or is interrupted leaves the accumulator as it was. Threads may share one, and then take turns.
     """
 
     __module__ = "segre.moments"
@@ -32,6 +34,7 @@ class Accumulator:
         self._order = as_order(order)
         self._names: Names = None
         self._sums: Sums | None = None
+        self._lock = threading.RLock()
 
     @property
     def order(self) -> int:
@@ -55,8 +58,9 @@ class Accumulator:
     def update(self, x: ArrayLike, *, weights: ArrayLike | None = None) -> Self:
         """Take in a chunk of shape ``(n_samples, n_variables)``, and return this accumulator."""
         samples = Samples(x, weights)
-        names = self._names_beside(samples.dim, samples.names)
-        self._sums, self._names = accumulate(samples, self._order, self._sums), names
+        with self._lock:
+            names = self._names_beside(samples.dim, samples.names)
+            self._sums, self._names = accumulate(samples, self._order, self._sums), names
         return self
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -65,9 +69,11 @@ class Accumulator:
         if not isinstance(other, Accumulator) or other._order != self._order:
             raise InputError(f"other is {other!r}; give an Accumulator of order {self._order}")
         if theirs := other._sums:
-            names = self._names_beside(len(theirs.centre), other._names)
-            require_room(len(theirs.centre), range(1, self._order + 1), _COPIES)
-            self._sums, self._names = self._sums.merged(theirs) if self._sums else theirs, names
+            with self._lock:
+                names = self._names_beside(len(theirs.centre), other._names)
+                require_room(len(theirs.centre), range(1, self._order + 1), _COPIES)
+                merged = self._sums.merged(theirs) if self._sums else theirs
+                self._sums, self._names = merged, names
         return self
 
     def __add__(self, other: "Accumulator") -> Self:
@@ -78,10 +84,12 @@ class Accumulator:
         self, order: int | None = None, *, central: bool = False
     ) -> dict[int, SymmetricTensor]:
         """The moments of each order up to `order`, by default all that are held."""
+        check_flags(central=central)
         return self._tensors(self._filled().moments(self._held(order), central=central))
 
     def moment(self, order: int | None = None, *, central: bool = False) -> SymmetricTensor:
         """As `segre.moments.moment`; by default of the highest order."""
+        check_flags(central=central)
         return self.moments(order, central=central)[self._held(order)]
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -89,11 +97,13 @@ class Accumulator:
         self, order: int | None = None, *, unbiased: bool = False
     ) -> dict[int, SymmetricTensor]:
         """The cumulants of each order up to `order`, by default all that are held."""
+        check_flags(unbiased=unbiased)
         orders = range(1, as_order(self._held(order), unbiased=unbiased) + 1)
         return self._tensors(self._filled().cumulants(orders, unbiased=unbiased))
 
     def cumulant(self, order: int | None = None, *, unbiased: bool = False) -> SymmetricTensor:
         """As `segre.moments.cumulant`; by default of the highest order."""
+        check_flags(unbiased=unbiased)
         return self.cumulants(order, unbiased=unbiased)[self._held(order)]
 
     def _held(self, order: int | None) -> int:
@@ -129,6 +139,7 @@ class Accumulator:
         check_version(state, _FORMAT, "accumulator")
         self._order, self._names = state["order"], state["names"]
         self._sums = Sums(**state["sums"]) if state["sums"] else None
+        self._lock = threading.RLock()
 
 
 @np.errstate(over="ignore", invalid="ignore")

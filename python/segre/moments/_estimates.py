@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from segre._core.arguments import check_flags
 from segre._core.errors import InputError
 from segre.moments._accumulator import accumulate
 from segre.moments._samples import Samples
@@ -35,6 +36,7 @@ def moment(
     array([[ 5.,  7.],
            [ 7., 10.]])
     """
+    check_flags(central=central)
     order = as_order(order)
     return _moments(Samples(x, weights), [order], central)[order]
 
@@ -43,6 +45,7 @@ def moments(
     x: ArrayLike, order: int, *, central: bool = False, weights: ArrayLike | None = None
 ) -> dict[int, SymmetricTensor]:
     """The `moment` of each order from 1 to `order`, by order."""
+    check_flags(central=central)
     return _moments(Samples(x, weights), range(1, as_order(order) + 1), central)
 
 
@@ -71,6 +74,7 @@ def cumulant(
     >>> cumulant([0, 0, 0, 4], 3)[0, 0, 0], cumulant([0, 0, 0, 4], 3, unbiased=True)[0, 0, 0]
     (6.0, 16.0)
     """
+    check_flags(unbiased=unbiased)
     order = as_order(order, unbiased=unbiased)
     return estimate_cumulants(Samples(x, weights), [order], unbiased)[order]
 
@@ -79,6 +83,7 @@ def cumulants(
     x: ArrayLike, order: int, *, unbiased: bool = False, weights: ArrayLike | None = None
 ) -> dict[int, SymmetricTensor]:
     """The `cumulant` of each order from 1 to `order`, by order."""
+    check_flags(unbiased=unbiased)
     orders = range(1, as_order(order, unbiased=unbiased) + 1)
     return estimate_cumulants(Samples(x, weights), orders, unbiased)
 

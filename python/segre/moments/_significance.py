@@ -8,7 +8,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_list
+from segre._core.arguments import (
+    RandomState,
+    as_generator,
+    as_integer,
+    as_list,
+    as_repeats,
+    check_choice,
+)
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.fitting import chi_squared_tail
@@ -64,7 +71,7 @@ def independence_test(
     members = _as_groups(groups, samples)
     group_of = np.repeat(np.arange(len(members)), [len(group) for group in members])
     require_room(len(group_of), orders, copies=2 * order + 3)
-    n_resamples = as_integer(n_resamples, "n_resamples", low=1)
+    n_resamples = as_repeats(n_resamples, "n_resamples")
     values = samples.loaded()
     used = [column for group in members for column in group]
     standard = np.empty_like(values)
@@ -111,10 +118,9 @@ def gaussianity_test(
     it with chi-squared instead, which is instant but needs thousands of samples.
     """
     order = as_integer(order, "order", low=3, high=MAX_TEST_ORDER)
-    if method not in ("simulation", "asymptotic"):
-        raise InputError(f"method is {method!r}; give 'simulation' or 'asymptotic'")
+    check_choice(method, "method", ("simulation", "asymptotic"))
     samples, generator, orders = Samples(x), as_generator(rng), range(3, order + 1)
-    n_resamples = as_integer(n_resamples, "n_resamples", low=1)
+    n_resamples = as_repeats(n_resamples, "n_resamples")
     require_room(samples.dim, orders, copies=4)
 
     def statistic(standard: Floats) -> float:
@@ -140,7 +146,7 @@ def _ranked(null: str, statistics: Floats) -> Significance:
 def _as_groups(groups: object, samples: Samples) -> list[list[int]]:
     given = range(samples.dim) if groups is None else as_list(groups)
     members = [
-        [variable_index(key, samples.names, samples.dim) for key in as_list(group)]
+        [variable_index(key, samples.names, samples.dim, "groups") for key in as_list(group)]
         for group in given
     ]
     if len(members) < 2 or not all(members):

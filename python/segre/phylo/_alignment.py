@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from segre._core.arguments import check_choice, check_ordered, is_iterable
 from segre._core.arrays import frozen
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
@@ -67,8 +68,10 @@ class Alignment(FrozenArrays):
     def __init__(
         self, names: Iterable[str], sequences: Iterable[str], *, alphabet: str = "dna"
     ) -> None:
-        if alphabet not in ("dna", "protein"):
-            raise InputError(f"alphabet is {alphabet!r}; use 'dna' or 'protein'")
+        check_choice(alphabet, "alphabet", ("dna", "protein"))
+        if not is_iterable(sequences):
+            raise InputError(f"sequences is {sequences!r}; give a string for each name")
+        check_ordered(sequences, "sequences")
         rows = list(sequences)
         checked = as_names(names, len(rows))
         vars(self).update(

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, draw_seed
+from segre._core.arguments import RandomState, check_ordered, draw_seed, is_iterable
 from segre._core.arrays import as_nonnegative
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
@@ -84,7 +84,8 @@ def assemble_quartets(
     >>> assemble_quartets("abcd", [["a", "b", "c", "d"]], [[0, 3, 1]]).tree.to_newick()
     '(a,(b,d)0.75,c);'
     """
-    listed = list(names)
+    check_ordered(names, "names")
+    listed: list[Any] = list(names) if is_iterable(names) else [names]
     taxa = as_names(listed, len(listed))
     if len(taxa) < 4:
         raise InputError(f"names holds {len(taxa)} taxa; quartets need at least four")

@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 import numpy as np
 
+from segre._core.arguments import as_list, check_flags, is_iterable
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
 from segre._core.warn import warn
@@ -46,6 +47,7 @@ def read_alignment(
     InputError
         If a file cannot be read or is faulty. The message names the line and the cause.
     """
+    check_flags(keep_invariant=keep_invariant, keep_filtered=keep_filtered)
     given = [_opened(one) for one in _several(path)]
     files: list[_Opened] = []
     for one in given:
@@ -59,7 +61,7 @@ def read_alignment(
     names, unread = locus_names([_name(file) for file in files])
     parts = []
     for file in files:
-        read = formats.read_alignment(runtime(), file, keep_invariant, keep_filtered)
+        read = formats.read_alignment(runtime(), file, bool(keep_invariant), bool(keep_filtered))
         unread += read["warnings"]
         parts.append(
             Alignment._from_codes(
@@ -102,7 +104,9 @@ def read_species(path: File, *, samples: Iterable[str] = ()) -> dict[str, str]:
         The alignment's names, in order. They show which of a table's columns holds the samples,
         and are what numbers refer to in a NEXUS file that lists no taxa of its own.
     """
-    file, known = _opened(path), list(samples)
+    file, known = _opened(path), as_list(samples)
+    if odd := [name for name in known if not isinstance(name, str)]:
+        raise InputError(f"samples holds {odd[0]!r}; give the alignment's names")
     pairs, unread = formats.read_species(runtime(), file, known)
     read = dict(pairs)
     spelt, species = first_spellings([*known, *read]), first_spellings(read.values())
@@ -128,7 +132,7 @@ def source_name(names: list[str]) -> str:
 
 
 def _several(path: Any) -> list[Any]:
-    if isinstance(path, str | bytes) or hasattr(path, "read") or not isinstance(path, Iterable):
+    if isinstance(path, str) or hasattr(path, "read") or not is_iterable(path):
         return [path]
     if not (listed := list(path)):
         raise InputError("path lists no file; give at least one")

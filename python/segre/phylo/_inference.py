@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing, nullcontext
 from typing import Literal
 
-from segre._core.arguments import RandomState, as_integer, draw_seed
+from segre._core.arguments import RandomState, as_integer, check_choice, draw_seed
 from segre._core.checkpoint import Checkpoint
 from segre._core.errors import InputError
 from segre._core.shards import Shards, Workers
@@ -102,7 +102,7 @@ def infer_tree(
     is_auto = isinstance(quartets, str) and quartets == "auto"
     settings: dict[str, object] = {"species": species, "start": start, "fixed": fixed, "rank": rank}
     settings |= {"n_classes": n_classes, "quartets": None if is_auto else quartets}
-    chosen = method or _default_method(data, settings)
+    chosen = _default_method(data, settings) if method is None else method
     _check_settings(chosen, settings)
     search: Search
     leaves = counts.names
@@ -152,8 +152,7 @@ def _default_method(data: Data, settings: Mapping[str, object]) -> str:
 
 
 def _check_settings(method: str, settings: Mapping[str, object]) -> None:
-    if method not in TREE_METHODS:
-        raise InputError(f"method is {method!r}; use one of {listing(TREE_METHODS, most=9)}")
+    check_choice(method, "method", TREE_METHODS)
     for name, value in settings.items():
         if value is not None and method not in (takers := METHODS_TAKING[name]):
             remedy = f"use {'one of ' * (len(takers) > 1)}{listing(takers)}"

@@ -18,7 +18,10 @@ def outgroup_tips(
     if outgroup is None:
         return []
     given = as_list(outgroup)
-    named = [name if name in leaves else species.get(str(name), name) for name in given]
+    named = [
+        name if isinstance(name, str) and name in leaves else species.get(str(name), name)
+        for name in given
+    ]
     index = TaxonIndex(leaves)
     chosen = {index.positions([name], "the outgroup")[0]: None for name in named}
     if len(chosen) == len(leaves):

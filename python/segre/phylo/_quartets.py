@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, check_choice, is_iterable
 from segre._core.arrays import Floats, Indices, as_integers
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory
 from segre._core.shards import Shards, Workers
-from segre._core.wording import listing
 from segre._native import phylo as native
 from segre.phylo._counting import Data, count_patterns
 from segre.phylo._patterns import PatternCounts
@@ -137,8 +136,7 @@ def choose_method(
     method: str, rank: int | None, n_classes: int | None, counts: PatternCounts
 ) -> MethodChoice:
     """A quartet method and its settings, checked."""
-    if method not in QUARTET_METHODS:
-        raise InputError(f"method is {method!r}; use one of {listing(QUARTET_METHODS)}")
+    check_choice(method, "method", QUARTET_METHODS)
     k = counts.n_states
     if method == "saq" and n_classes is not None:
         raise InputError("saq has no mixture classes; use erik2 or asaq")
@@ -169,7 +167,7 @@ def _all_quartets(n_taxa: int) -> Indices:
 
 
 def as_quartets(quartets: object, names: tuple[str, ...]) -> Indices:
-    if not isinstance(quartets, Iterable) or isinstance(quartets, str):
+    if not is_iterable(quartets) or isinstance(quartets, str):
         raise InputError(f"quartets is {quartets!r}; give rows of four names or indices")
     if isinstance(quartets, np.ndarray) and quartets.dtype.kind in "iuf":
         remedy = f"give indices from 0 to {len(names) - 1}"

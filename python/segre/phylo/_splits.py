@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, check_flags, is_iterable
 from segre._core.arrays import Floats, Indices, allocate
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
@@ -83,6 +83,7 @@ def split_scores(
     >>> split_scores(sites, [[0, 1], [0, 2]], n_states=2).round(3).tolist()
     [0.0, 0.707]
     """
+    check_flags(subflattening=subflattening)
     counts = count_patterns(data, n_states=n_states)
     sides, chosen_rank = _sides(splits, counts), split_rank(rank, counts)
     if not subflattening:
@@ -105,6 +106,7 @@ def window_split_scores(
     `data` is an `Alignment` or an array, and `step` is `window` by default. Short windows score
     higher, so the sites after the last whole window are left out.
     """
+    check_flags(subflattening=subflattening)
     counts = count_patterns(data, n_states=n_states)
     site_patterns = patterns_of_sites(data, counts)
     n_sites = len(site_patterns)
@@ -185,6 +187,6 @@ def _sides(splits: Iterable[Taxa], counts: PatternCounts) -> list[list[int]]:
 
 
 def _collection(value: Iterable[_T], argument: str, remedy: str) -> Iterable[_T]:
-    if isinstance(value, str) or not isinstance(value, Iterable):
+    if isinstance(value, str) or not is_iterable(value):
         raise InputError(f"{argument} is {value!r}; {remedy}")
     return value

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence, Set
 from typing import TypeAlias
 from unicodedata import normalize
 
-from segre._core.arguments import as_integer, as_list
+from segre._core.arguments import as_integer, as_list, check_ordered, is_iterable
 from segre._core.errors import InputError
 from segre._core.wording import suggestion
 
@@ -16,7 +16,8 @@ def as_names(names: Iterable[str] | None, n_taxa: int) -> tuple[str, ...]:
     """One distinct name for each taxon; without names, the taxa are "0", "1" and so on."""
     if names is None:
         return tuple(map(str, range(n_taxa)))
-    listed = tuple(names)
+    check_ordered(names, "names")
+    listed = tuple(names) if is_iterable(names) else (names,)
     if len(listed) != n_taxa:
         raise InputError(f"there are {len(listed)} names for {n_taxa} taxa; give one name each")
     for name in listed:

@@ -78,6 +78,8 @@ def choose_format(given: str | None, path: File, known: Collection[str]) -> str:
         if not isinstance(given, str) or given.lower() not in known:
             raise InputError(f"format is {given!r}; {remedy}")
         return given.lower()
+    if not isinstance(path, str | os.PathLike) and not hasattr(path, "write"):
+        raise _no_file(path)
     name = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
     found = "newick" if has_tree_ending(name) else format_by_ending(name)
     if found is None and "newick" in known:
@@ -108,7 +110,11 @@ def _write(parts: Iterator[str], path: File) -> None:
     elif hasattr(path, "write"):
         _send(parts, path)
     else:
-        raise InputError(f"path has type {type(path).__name__}; give a file's name or an open file")
+        raise _no_file(path)
+
+
+def _no_file(path: object) -> InputError:
+    return InputError(f"path has type {type(path).__name__}; give a file's name or an open file")
 
 
 def _send(parts: Iterator[str], file: IO[Any] | gzip.GzipFile) -> None:

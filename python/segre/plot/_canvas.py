@@ -1,16 +1,24 @@
 """Figures and text. Nothing imports matplotlib until a picture is drawn."""
 
-from collections.abc import Iterable
+import re
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from segre._core.errors import InputError
 from segre._core.optional import require
+from segre._core.warn import warn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 INK, ACCENT, FAINT = "#1a1a1a", "#0b5fa5", "#9a9a9a"
-MISSING_GLYPH = r"Glyph \d+ .*missing from|Matplotlib currently does not support"
+# Held while matplotlib's settings or the warning filters are changed, which all threads share.
+PROCESS_SETTINGS = threading.RLock()
+_MISSING_GLYPH = r"Glyph \d+ .*missing from|Matplotlib currently does not support"
 
 
 def require_matplotlib() -> None:
@@ -25,7 +33,35 @@ def new_figure(inches: tuple[float, float], **options: Any) -> "Figure":
 
 
 def axes_or_new(ax: "Axes | None", inches: tuple[float, float]) -> "Axes":
+    check_axes(ax)
     return new_figure(inches, layout="constrained").add_subplot() if ax is None else ax
+
+
+def check_axes(ax: object) -> None:
+    require_matplotlib()
+    from matplotlib.axes import Axes
+
+    if not isinstance(ax, Axes | None):
+        raise InputError(f"ax has type {type(ax).__name__}; give one matplotlib Axes, or None")
+
+
+@contextmanager
+def missing_glyphs(labels: Iterable[str]) -> Iterator[list[str]]:
+    """Gathers matplotlib's warnings of letters that no font has, while `labels` are drawn.
+
+    Catching warnings upsets those of every thread, so it is done only where one may come.
+    """
+    missing: list[str] = []
+    if all(label.isascii() for label in labels):
+        yield missing
+        return
+    with PROCESS_SETTINGS, warnings.catch_warnings(record=True, action="always") as caught:
+        yield missing
+    for message in (warning.message for warning in caught):
+        if re.match(_MISSING_GLYPH, str(message)):
+            missing.append(str(message))
+        else:
+            warn(message)
 
 
 def figure_of(ax: "Axes") -> "Figure":

@@ -54,7 +54,7 @@ def sources(
     signals = signals.reshape(len(signals), -1)
     n_samples, count = signals.shape
     keys = range(count) if which is None else as_list(which)
-    chosen = [variable_index(key, names, count) for key in keys]
+    chosen = [variable_index(key, names, count, "which") for key in keys]
     _check_panels(len(chosen), "which")
     clock = np.arange(n_samples) if times is None else as_floats(times, "times", finite=True)
     if clock.shape != (n_samples,):
@@ -96,7 +96,7 @@ def cumulant_slices(
         raise InputError("t has order 1; give one of order 2 or more")
     if at is None:
         at = [[index] * n_fixed for index in range(min(dim, _DEFAULT_SLICES) if n_fixed else 1)]
-    fixed = [[variable_index(k, t.names, dim) for k in as_list(keys)] for keys in as_list(at)]
+    fixed = [[variable_index(k, t.names, dim, "at") for k in as_list(keys)] for keys in as_list(at)]
     _check_panels(len(fixed), "at")
     for keys in fixed:
         if len(keys) != n_fixed:

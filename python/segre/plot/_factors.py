@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_integer, as_list
+from segre._core.arguments import as_integer, as_list, check_ordered
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre.plot._canvas import FAINT, as_text, new_figure
@@ -88,6 +88,7 @@ def _contents(decomposition: Any) -> tuple[list[Floats], Floats | None]:
 
 
 def _one_each(given: Any, name: str, default: list[Any]) -> list[Any]:
+    check_ordered(given, name)
     items = default if given is None else as_list(given)
     if len(items) != len(default):
         raise InputError(
@@ -98,7 +99,10 @@ def _one_each(given: Any, name: str, default: list[Any]) -> list[Any]:
 
 def _draw(ax: "Axes", matrix: Floats, colours: dict[int, Any], place: Any, name: str) -> None:
     size = len(matrix)
-    marks = np.arange(size) if place is None else np.array(as_list(place))
+    try:
+        marks = np.arange(size) if place is None else np.array(as_list(place))
+    except ValueError:
+        raise InputError(f"{name} is ragged; give a number or name for each position") from None
     if marks.shape != (size,):
         raise InputError(f"{name} has shape {marks.shape}; give one for each of {size} positions")
     shown = {term: colour for term, colour in colours.items() if term < matrix.shape[1]}

@@ -2,8 +2,6 @@
 
 import io
 import os
-import re
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +11,7 @@ from segre._core.errors import InputError
 from segre._core.files import check_writable, whole_file
 from segre._core.runtime import require_memory
 from segre._core.warn import warn
-from segre.plot._canvas import MISSING_GLYPH, require_matplotlib
+from segre.plot._canvas import PROCESS_SETTINGS, missing_glyphs, require_matplotlib
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,6 +50,7 @@ def save(figure: "Figure", path: str | os.PathLike[str]) -> None:
 
 def render(figure: "Figure", format: str) -> bytes:
     from matplotlib import rc_context
+    from matplotlib.text import Text
 
     width, height = figure.get_size_inches()
     dpi = min(float(np.interp(height, _INCHES, _DPI)), _MOST_PIXELS / max(width, height))
@@ -59,16 +58,14 @@ def render(figure: "Figure", format: str) -> bytes:
         require_memory(int(8 * width * height * dpi**2), "this picture", "write SVG or PDF")
     picture = io.BytesIO()
     with (
+        PROCESS_SETTINGS,
         rc_context({"svg.fonttype": "none", "svg.hashsalt": "segre", "pdf.fonttype": 42}),
-        warnings.catch_warnings(record=True, action="always") as caught,
+        missing_glyphs(text.get_text() for text in figure.findobj(Text)) as missing,
     ):
         figure.savefig(picture, format=format, dpi=dpi, **_OPTIONS[format])
     # An SVG is drawn with its viewer's fonts.
-    remedy = "no installed font has some letters of the names; install one, or write SVG"
-    said = (None if re.match(MISSING_GLYPH, str(w.message)) else w.message for w in caught)
-    for message in dict.fromkeys(said):
-        if message or format != "svg":
-            warn(message or remedy)
+    if missing and format != "svg":
+        warn("no installed font has some letters of the names; install one, or write SVG")
     return picture.getvalue()
 
 

@@ -121,9 +121,12 @@ def _route(places: Floats, a: int, b: int, bends: Floats, room: Floats) -> tuple
 
 
 def _given_places(graph: Graph, positions: Mapping[Any, ArrayLike]) -> Floats:
+    if not isinstance(positions, Mapping):
+        raise InputError(f"positions has type {type(positions).__name__}; give {{node: (x, y)}}")
     if absent := [node for node in graph if node not in positions]:
         raise InputError(f"positions lacks {absent[0]!r}; give an (x, y) for each node")
-    places = as_floats([np.asarray(positions[node]) for node in graph], "positions", finite=True)
+    listed: Any = [positions[node] for node in graph]
+    places = as_floats(listed, "positions", finite=True)
     if places.shape != (len(graph), 2):
         raise InputError(f"positions has values of shape {places.shape[1:]}; give each an (x, y)")
     return places

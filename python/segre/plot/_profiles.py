@@ -50,7 +50,7 @@ def class_profiles(
     if len(answers) > _MOST_POINTS or shown.n_classes > _MOST_CLASSES:
         raise InputError(
             f"there are {len(answers)} answers and {shown.n_classes} classes; draw at most "
-            f"{_MOST_POINTS}, chosen with items=, and {_MOST_CLASSES}"
+            f"{_MOST_POINTS}, chosen with variables=, and {_MOST_CLASSES}"
         )
     names = shown.names or [f"item {item}" for item in range(len(profiles))]
     ticks = [f"{_short(names[i])} = {_short(shown._layout.labels[i][code])}" for i, code in answers]

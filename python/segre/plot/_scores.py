@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, as_list, check_ordered
 from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError
 from segre.graphs._layout import label
@@ -123,7 +123,8 @@ def split_windows(
         raise InputError(f"scores has type {type(scores).__name__}; {remedy}")
     n_windows, n_splits = scores.scores.shape
     _check_count(n_splits, "splits")
-    names = [f"split {i + 1}" for i in range(n_splits)] if labels is None else list(labels)
+    check_ordered(labels, "labels")
+    names = [f"split {i + 1}" for i in range(n_splits)] if labels is None else as_list(labels)
     if len(names) != n_splits:
         raise InputError(f"there are {len(names)} labels for {n_splits} splits; give one each")
     ax = axes_or_new(ax, (8, 4))

@@ -1,17 +1,25 @@
 """Drawing a tree. Sizes are in points: the page grows with the tree, so its text never shrinks."""
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from segre._core.arguments import check_flags
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre.graphs import Tree
 from segre.graphs._layout import bar_length, depths, inner_label, label
 from segre.graphs._preorder import children
 from segre.graphs._tree import as_tree
-from segre.plot._canvas import ACCENT, INK, MISSING_GLYPH, as_text, figure_of, new_figure
+from segre.plot._canvas import (
+    ACCENT,
+    INK,
+    as_text,
+    check_axes,
+    figure_of,
+    missing_glyphs,
+    new_figure,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +52,8 @@ def tree(
     ax
         Axes to fill. By default the figure is as large as the names need.
     """
+    check_axes(ax)
+    check_flags(support=support, lengths=lengths)
     as_tree(tree)
     if (n_leaves := len(tree.leaves)) > MOST_LEAVES:
         cause = f"the tree has {n_leaves:,} leaves, and a picture holds {MOST_LEAVES:,}"
@@ -136,8 +146,7 @@ def _widths(labels: list[str], size: float, style: dict[str, Any]) -> Floats:
     from matplotlib.textpath import text_to_path
 
     font = FontProperties(family=style["family"], size=size)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", MISSING_GLYPH)
+    with missing_glyphs(labels):
         measure = text_to_path.get_text_width_height_descent
         known = {text: measure(text, font, ismath=False)[0] for text in set(labels)}
     # Hinting, and a viewer's own fonts, can widen the letters.

@@ -92,7 +92,7 @@ def condition(t: ArrayLike, evidence: Mapping[int, int]) -> Floats:
         out /= out.max()  # Only the total overflowed.
         total = out.sum()
     if total == 0:
-        raise InputError(f"given is {states}, which has probability zero; give states that occur")
+        raise InputError(f"evidence is {states}, which has probability zero; give one that occurs")
     out /= total
     return out
 

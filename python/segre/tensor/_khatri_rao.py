@@ -23,6 +23,7 @@ def row_products(matrices: Sequence[Floats], n_columns: int) -> Floats:
     return product
 
 
+@np.errstate(invalid="ignore")
 def khatri_rao(matrices: Iterable[ArrayLike]) -> Floats:
     """The matrix whose column r is the Kronecker product of each matrix's column r.
 

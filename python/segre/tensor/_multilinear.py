@@ -24,6 +24,7 @@ SMALL_TENSOR = 32768
 _WHAT, _REMEDY = "the multilinear product", "give matrices with fewer rows"
 
 
+@np.errstate(invalid="ignore")
 def multilinear(t: ArrayLike, matrices: Iterable[ArrayLike | None]) -> Floats:
     """Apply one matrix to each axis: the tensor (A1, ..., An) • T.
 

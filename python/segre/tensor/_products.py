@@ -11,6 +11,7 @@ from segre._core.errors import InputError
 from segre.tensor._layout import permuted
 
 
+@np.errstate(invalid="ignore")
 def outer(*tensors: ArrayLike) -> Floats:
     """The tensor product: its axes are those of each factor in turn.
 
@@ -51,6 +52,7 @@ def _outer_vector(vectors: list[Floats]) -> Floats:
     return out
 
 
+@np.errstate(invalid="ignore")
 def hadamard(*tensors: ArrayLike) -> Floats:
     """The entrywise (Hadamard) product of one or more tensors of one shape.
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from segre._core.arguments import as_integer, as_list
+from segre._core.arguments import as_integer, as_list, check_flags
 from segre._core.arrays import Floats, Indices, allocate, as_floats, frozen
 from segre._core.errors import InputError
 from segre._core.labels import (
@@ -83,6 +83,7 @@ class SymmetricTensor:
 
         With `symmetrize`, any tensor with equal axes is averaged over their permutations.
         """
+        check_flags(symmetrize=symmetrize)
         dense = as_floats(t, "t", finite=True)
         if len(set(dense.shape)) != 1 or dense.size == 0:
             raise InputError(f"t has shape {dense.shape}; give nonempty axes of one size")
