@@ -47,7 +47,7 @@ X = np.array([[0, 1, 1], [1, 0, 1], [0, 0, 0]])
         (lambda: fit_rbm(X, 2.5), "n_hidden is 2.5"),
         (lambda: fit_rbm_pcd(X / 2, 2), "not binary"),
         (lambda: fit_rbm_pcd(X, 2, learning_rate=0), "learning_rate is 0"),
-        (lambda: fit_rbm_pcd(X[:, :2], SMALL), "x has shape"),
+        (lambda: fit_rbm_pcd(X[:, :2], start=SMALL), "x has shape"),
         (lambda: fit_ising(X, [(0, 3)]), "node 3, which is no column"),
         (lambda: fit_ising(X, method="pcd"), "method is 'pcd'"),
         (lambda: plot.filters(SMALL), "for 3 pixels"),
