@@ -107,3 +107,12 @@ def test_em_leaves_unseen_states_impossible_and_unused_rows_uniform():
     smoothed = discrete.fit_bayesian_network(x, start=start, pseudocount=1).model
     fresh = discrete.fit_bayesian_network(x, "a -> b", states=[3, 3], pseudocount=1).model
     np.testing.assert_allclose(smoothed.tensor(), fresh.tensor(), atol=1e-5)
+
+
+@pytest.mark.parametrize("fit", [discrete.fit_bayesian_network, discrete.fit_markov_random_field])
+@pytest.mark.parametrize("scale", [1e-200, 1e-40, 1e200])
+def test_em_does_not_depend_on_the_scale_of_the_weights(fit, scale):
+    rows = np.where(np.random.default_rng(1).random(ROWS.shape) < 0.4, -1, ROWS)
+    plain, scaled = (fit(rows, [(0, 1), (1, 2)], weights=np.full(60, w)) for w in (1, scale))
+    assert scaled.log_likelihood / scale == pytest.approx(plain.log_likelihood, abs=1e-6)
+    assert scaled.iterations <= plain.iterations + 2

@@ -7,7 +7,7 @@ import numpy as np
 
 from segre._core.arrays import Floats
 from segre._core.fitting import Stopping
-from segre._core.runtime import runtime
+from segre._core.runtime import require_memory, runtime
 from segre._native import latent as native
 
 #: A point's log-likelihood, and the expected counts of its rows followed by its other numbers.
@@ -17,6 +17,8 @@ Step: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 FLOOR = 1e-30
 #: Unless a move has to be tried again.
 STEPS_PER_ITERATION = 3
+#: An ascent holds about this many copies of a large point.
+N_COPIES = 24
 # A long memory of moves saves steps, and is cheap beside them while points are short.
 _REMEMBERED_MOVES, _REMEMBERED_NUMBERS = (20, 100), 50_000
 
@@ -48,6 +50,7 @@ def climb(step: Step, rows: Sequence[int], point: Floats, stopping: Stopping) ->
     An iteration is three quasi-Newton moves, each of which falls back on a plain EM step unless it
     gains. Zeros are kept. Scale the unconstrained numbers so that 1 is a large change.
     """
+    require_memory(8 * N_COPIES * len(point), "EM", "give a smaller model")
     moved = np.array(point, np.float64)
     n_remembered = int(np.clip(_REMEMBERED_NUMBERS // len(moved), *_REMEMBERED_MOVES))
     return Ascent(moved, *native.climb(runtime(), step, rows, moved, stopping, n_remembered))

@@ -15,7 +15,7 @@ from segre._core.errors import InputError
 from segre._core.fitting import DevianceFit, Stopping, warn_unconverged
 from segre._core.runtime import progress, report, require_memory, runtime
 from segre._native import graphical as native
-from segre.discrete._ascent import STEPS_PER_ITERATION, Ascent, Step, climb
+from segre.discrete._ascent import N_COPIES, STEPS_PER_ITERATION, Ascent, Step, climb
 from segre.discrete._factorized import FactorizedDistribution, Scopes
 from segre.discrete._samples import Samples
 from segre.discrete._variables import Variables
@@ -24,8 +24,6 @@ _Model = TypeVar("_Model", bound=FactorizedDistribution)
 
 # With missing values, the saturated model needs an EM of its own on the whole table.
 MOST_SATURATED_CELLS = 4096
-# EM holds about this many copies of the tables.
-_N_COPIES = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -88,7 +86,7 @@ def table_sizes(variables: Variables, scopes: Scopes) -> list[int]:
     sizes = [math.prod(variables.shape(scope)) for scope in scopes]
     largest = variables.named(scopes[sizes.index(max(sizes))])
     what = f"fitting the tables, of which the largest is that of {largest!r:.200},"
-    require_memory(8 * _N_COPIES * sum(sizes), what, "use fewer states or edges")
+    require_memory(8 * N_COPIES * sum(sizes), what, "use fewer states or edges")
     return sizes
 
 
