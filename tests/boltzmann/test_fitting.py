@@ -64,6 +64,14 @@ def test_one_update_follows_the_definition(simd_level, shape):
     )
 
 
+def test_the_result_is_the_mean_over_the_last_half_epoch():
+    # The chains stay off and the data are on, so each update adds the learning rate to the bias.
+    start = RBM([[0.0]], [-60.0], [-60.0])
+    x = np.ones((400, 1))
+    model = fit_rbm_pcd(x, start=start, batch_size=1, n_epochs=1, learning_rate=0.01, rng=0).model
+    assert model.visible_bias[0] == pytest.approx(-60 + 300 * 0.01, abs=0.05)
+
+
 def test_contrastive_divergence_nears_the_exact_fit(simd_level):
     x, seen = TRUTH.sample(5003, 0), []
     fit = fit_rbm_pcd(x, 3, n_epochs=12, rng=0, callback=lambda *call: seen.append(call))

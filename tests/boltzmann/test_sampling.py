@@ -74,6 +74,13 @@ def test_one_step_is_plain_importance_sampling(simd_level):
     assert np.abs(found.log_weights[:, None] - possible).min(axis=1).max() < 1e-9
 
 
+def test_annealing_survives_odds_whose_product_overflows(simd_level):
+    rng = np.random.default_rng(0)
+    model = RBM(rng.normal(0, 0.05, (3, 1100)), rng.normal(size=3), np.full(1100, 30))
+    found = model.estimate_log_partition(n_chains=64, n_steps=50, rng=0)
+    assert abs(found.estimate - model.log_partition()) < 4 * found.standard_error < 0.2
+
+
 def test_intervals_hold_the_exact_value_on_a_trained_model(digits):
     model = fit_rbm_pcd(digits, 20, n_epochs=20, rng=0).model
     exact = model.log_partition()

@@ -176,3 +176,22 @@ impl Move {
         self.changes.iter().for_each(|&(at, by)| table[at] += shift * by);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tie_is_judged_against_the_size_of_the_statistic() {
+        // The only other table swaps the first two counts, and fits better by `8 × gap`.
+        let extremes = |gap: f64| {
+            let expected = [0.5 - gap, 0.5 + gap, 10.0];
+            let fibre =
+                Fibre::new(&[1, 0, 1000], &expected, &[1, -1, 0], &[1.0], Statistic::Pearson);
+            let walk = Walk { n_chains: 1, n_samples: 1000, n_discarded: 0, steps_per_sample: 1 };
+            fibre.unwrap().count_extremes(&Context::new(1), walk, 0).unwrap()[0]
+        };
+        assert_eq!(extremes(1e-8), 1000);
+        assert!((440..560).contains(&extremes(1e-3)));
+    }
+}

@@ -160,3 +160,30 @@ fn relative_tangent(
     }
     Ok(echelon.rows_from(0))
 }
+
+#[cfg(test)]
+mod tests {
+    use segre_runtime::stream;
+
+    use super::*;
+    use crate::field::{Field, random_prime};
+
+    #[test]
+    fn one_unlucky_point_does_not_lower_the_rank() {
+        // The map is (x − c)², with c the x of one of the points that will be drawn.
+        let steps = [[0, 0, 0], [1, 0, 0], [3, 0, 1], [4, 2, 2]];
+        let (ctx, field) = (Context::new(1), Field::new(random_prime(0)).unwrap());
+        let rng = &mut stream(0, 0);
+        for n_before in 0..CONFIRMATIONS {
+            let plain = Circuit::new(field, 1, &steps, &[1], &[0]).unwrap();
+            let constants = [field.mul(plain.point(&ctx, rng).unwrap().coordinates[0], 1)];
+            let circuit = Circuit::new(field, 1, &steps, &constants, &[3]).unwrap();
+            let again = &mut stream(0, 0);
+            let mut images =
+                std::iter::repeat_with(|| ranks_at_a_point(&ctx, &circuit, again).unwrap().image);
+            assert_eq!(images.nth(n_before), Some(0));
+            let found = ranks(&ctx, &circuit, &mut stream(0, 0)).unwrap();
+            assert_eq!(found, Ranks { image: 1, cone: 1, identifiable: vec![true] });
+        }
+    }
+}

@@ -95,3 +95,22 @@ fn replace_row(matrix: &mut [f64], node: usize, row: &[f64], tolerance: f64) -> 
     }
     moved
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_square_gets_the_diagonal_that_its_sides_explain() {
+        let neighbours = [vec![1, 3], vec![0, 2], vec![1, 3], vec![0, 2]];
+        let square = |diagonal: f64| -> [f64; 16] {
+            std::array::from_fn(|at| [1.0, 0.6, diagonal, 0.6][(at / 4).abs_diff(at % 4)])
+        };
+        let (ctx, mut matrix) = (Context::new(1), square(0.3));
+        assert_eq!(complete(&ctx, &mut matrix, &neighbours, 1e-13, 1), Ok((1, false)));
+        assert!(complete(&ctx, &mut matrix, &neighbours, 1e-13, 100).unwrap().1);
+        // No partial correlation is left where x (1 + x) = 2 × 0.6².
+        let expected = square(f64::sqrt(0.25 + 0.72) - 0.5);
+        assert!(matrix.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12));
+    }
+}

@@ -113,3 +113,32 @@ fn eliminate(above: &[f64], below: &mut [f64], width: usize, pivot: usize, first
     }
     below[end + pivot] = 0.0;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_of_the_given_variables_is_found_independent_of_nothing() {
+        for (r, n_expected) in [(0.9, 1), (1.0 - 1e-14, 0), (1.0, 0)] {
+            let correlation = [1.0, r, 0.0, r, 1.0, 0.0, 0.0, 0.0, 1.0];
+            for (centre, target) in [(0, 2), (2, 0)] {
+                let subsets = Subsets {
+                    correlation: &correlation,
+                    n: 3,
+                    centre,
+                    candidates: &[1],
+                    targets: &[target],
+                    thresholds: &[0.01; 2],
+                };
+                let mut n_found = 0;
+                let count = |_: &[usize], _| {
+                    n_found += 1;
+                    true
+                };
+                subsets.search(&Context::new(1), 1, count).unwrap();
+                assert_eq!(n_found, n_expected, "at {r}");
+            }
+        }
+    }
+}

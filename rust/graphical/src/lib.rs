@@ -16,6 +16,8 @@ mod queries;
 mod rows;
 mod scaling;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod tree;
 

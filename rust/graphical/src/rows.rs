@@ -43,4 +43,10 @@ mod tests {
             assert!(normalize_row(&mut wrong).is_err());
         }
     }
+
+    #[test]
+    fn cutting_digits_loses_less_than_one_unit_for_each_entry() {
+        assert_eq!(normalize_row(&mut [0.333, 0.333, 0.332]), Ok(()));
+        assert!(normalize_row(&mut [0.333, 0.332, 0.332]).is_err());
+    }
 }

@@ -219,3 +219,23 @@ fn add_offsets<S: Simd>(
     }
     *sum = lanes;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_finds_one_components_moments_at_any_scale_of_counts() {
+        let ctx = Context::new(1);
+        for count in [1e-9, 1.0, 1e9] {
+            let data = Measurements::new(&ctx, &[1.0, 5.0], &[count, 3.0 * count], (1e-9, 1e9));
+            let mut update = [0.0; 3];
+            data.unwrap().step(&ctx, &[1.0, 0.0, 0.0], &mut update).unwrap();
+            let found = [update[0] / count, update[1], update[2].exp()];
+            assert!(
+                found.iter().zip([4.0, 4.0, 3.0]).all(|(a, b)| (a - b).abs() < 1e-12),
+                "{found:?}"
+            );
+        }
+    }
+}

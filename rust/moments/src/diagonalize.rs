@@ -100,3 +100,27 @@ fn rotate(first: &mut [f64], second: &mut [f64], cos: f64, sin: f64) {
         (*a, *b) = (cos * *a + sin * *b, cos * *b - sin * *a);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_rotation_is_the_best_for_its_plane() {
+        let matrices = [[2.0, 1.5, -1.0], [0.5, -2.0, 1.0], [1.0, 0.7, 3.0]];
+        let left_by = |[cos, sin]: [f64; 2]| -> f64 {
+            let off = |[a, b, c]: [f64; 3]| (cos * cos - sin * sin) * b + cos * sin * (c - a);
+            matrices.map(|matrix| off(matrix).powi(2)).iter().sum()
+        };
+        let mut stack: [f64; 9] = std::array::from_fn(|at| matrices[at % 3][at / 3]);
+        let mut rotation = [0.0; 4];
+        assert_eq!(
+            diagonalize(&Context::new(1), 2, &mut stack, 1e-12, 9, &mut rotation),
+            Ok((2, true))
+        );
+        let left: f64 = stack[3..6].iter().map(|entry| entry * entry).sum();
+        assert!((left - left_by([rotation[0], rotation[1]])).abs() < 1e-12);
+        let mut angles = (0..1571).map(|step| 1e-3 * f64::from(step));
+        assert!(angles.all(|angle| left <= left_by([angle.cos(), angle.sin()])));
+    }
+}

@@ -308,6 +308,15 @@ mod tests {
             ends.as_flattened_mut()[entry] = node;
             assert_eq!(Wiring::checked(ends.clone()).is_some(), ends == tree.ends);
         }
+        // These keep every degree. Turning an inner edge at the root only moves the root.
+        for edge in 0..tree.n_edges() {
+            let (mut turned, mut swapped) = (tree.ends.clone(), tree.ends.clone());
+            turned[edge].reverse();
+            swapped.swap(0, edge);
+            let moves_root = edge >= 7 && tree.ends[edge][0] == tree.root;
+            assert_eq!(Wiring::checked(turned).is_some(), moves_root);
+            assert_eq!(Wiring::checked(swapped).is_some(), edge == 0);
+        }
     }
 
     #[test]

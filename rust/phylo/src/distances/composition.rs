@@ -53,6 +53,9 @@ fn stuart_p_value(table: &[f64], k: usize) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Alphabet;
+    use crate::distances::Formula;
+    use crate::patterns::Patterns;
 
     #[test]
     fn two_states_give_mcnemars_test() {
@@ -64,5 +67,27 @@ mod tests {
     #[test]
     fn a_cycle_of_changes_leaves_the_composition_alone() {
         assert_eq!(stuart_p_value(&[5.0, 90.0, 0.0, 0.0, 5.0, 90.0, 90.0, 0.0, 5.0], 3), 1.0);
+    }
+
+    #[test]
+    fn three_states_give_the_closed_form_of_fleiss_and_everitt() {
+        // The margins differ by 12, −4 and −8, and the opposite pairs of states have 10, 14 and 18 changes.
+        let statistic =
+            (10.0 * 144.0 + 14.0 * 16.0 + 18.0 * 64.0) / (10.0 * 14.0 + 10.0 * 18.0 + 14.0 * 18.0);
+        let p = stuart_p_value(&[50.0, 12.0, 10.0, 6.0, 70.0, 6.0, 4.0, 4.0, 9.0], 3);
+        assert!((p - f64::exp(-statistic / 2.0)).abs() < 1e-8, "{p}");
+    }
+
+    #[test]
+    fn the_least_p_value_is_multiplied_by_the_pairs_tested() {
+        for (n_rows, n_pairs) in [(2, 1.0), (4, 6.0), (17, 136.0), (20, 160.0)] {
+            // The last row against any other has McNemar's statistic of 10.
+            let codes = [[0, 1].repeat(n_rows - 1), vec![1, 0]].concat();
+            let patterns = Patterns::new(&codes, n_rows, &[30.0, 10.0], Alphabet::Dna).unwrap();
+            let ctx = Context::new(2);
+            let distances = Distances::new(&ctx, &patterns, Formula::Paralinear).unwrap();
+            let p = composition_p_value(&ctx, &distances).unwrap();
+            assert!((p / n_pairs - 0.001_565_402).abs() < 1e-8, "{p}");
+        }
     }
 }

@@ -149,6 +149,8 @@ impl Metric for Distances {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use rand::RngExt;
+    use segre_runtime::stream;
 
     use super::*;
     use crate::Alphabet;
@@ -184,6 +186,52 @@ mod tests {
                 prop_assert!((matching - expected.iter().step_by(5).sum::<f64>()).abs() < 1e-6);
                 prop_assert!(distances.distance(0, 1).is_none_or(f64::is_finite));
             }
+        }
+    }
+
+    /// By expansion along the first row.
+    fn determinant(matrix: &[f64], k: usize) -> f64 {
+        let term = |column: usize| {
+            let minor = (k..k * k).filter(|at| at % k != column).map(|at| matrix[at]);
+            (-1f64).powi(column as i32)
+                * matrix[column]
+                * determinant(&Vec::from_iter(minor), k - 1)
+        };
+        if k == 0 { 1.0 } else { (0..k).map(term).sum() }
+    }
+
+    #[test]
+    fn tables_that_need_pivoting_keep_their_determinant_and_its_sign() {
+        for seed in 0..200 {
+            let (k, mut rng) = (2 + seed as usize % 4, stream(seed, 0));
+            let table: Vec<f64> = (0..k * k).map(|_| rng.random_range(0.0..50.0)).collect();
+            let rows = table.chunks(k).map(|row| row.iter().sum::<f64>());
+            let columns = (0..k).map(|column| table[column..].iter().step_by(k).sum());
+            let expected = determinant(&table, k) / rows.chain(columns).product::<f64>().sqrt();
+            let found = normalised_log_det(&table, k, 0.0, &mut vec![0.0; k * k]);
+            assert!(found.map_or(expected < 0.0, |log| (log - expected.ln()).abs() < 1e-9));
+        }
+    }
+
+    fn mismatch_distance(rows: [&[i8]; 2], weights: &[f64]) -> Option<f64> {
+        let codes = rows.concat();
+        let patterns = Patterns::new(&codes, 2, weights, Alphabet::Dna).unwrap();
+        Distances::new(&Context::new(1), &patterns, Formula::Mismatch).unwrap().distance(0, 1)
+    }
+
+    #[test]
+    fn mismatches_give_jukes_and_cantors_distance() {
+        let found = mismatch_distance([&[0, 1, 2], &[0, 1, 3]], &[40.0, 30.0, 30.0]).unwrap();
+        assert!((found + 0.75 * 0.6f64.ln()).abs() < 1e-12);
+    }
+
+    #[test]
+    fn rows_are_compared_on_enough_sites_or_half_the_shorter() {
+        let cases =
+            [(30.0, 500.0, true), (29.0, 500.0, false), (5.0, 5.0, true), (5.0, 6.0, false)];
+        for (shared, own, is_compared) in cases {
+            let found = mismatch_distance([&[0, 1, -1], &[0, -1, 1]], &[shared, own, 500.0]);
+            assert_eq!(found.is_some(), is_compared);
         }
     }
 }

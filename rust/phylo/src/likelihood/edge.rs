@@ -242,3 +242,71 @@ impl<const K: usize> Edge<K> {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::array::from_fn;
+
+    use segre_runtime::stream;
+
+    use super::*;
+    use crate::likelihood::tests::random_shape;
+
+    const STRENGTHS: [Strengths; 3] = [
+        Strengths { composition: 9.0, exchange: 27.0 },
+        Strengths { composition: 9.0, exchange: f64::INFINITY },
+        Strengths { composition: f64::INFINITY, exchange: 27.0 },
+    ];
+
+    /// Also the changes expected, if the time in each state is 1.
+    fn rates(shape: &Shape<4>) -> [[f64; 4]; 4] {
+        let factor = |i: usize, j: usize| f64::from(shape.targets[j] * shape.exchanges[i][j]);
+        from_fn(|i| from_fn(|j| if i == j { 0.0 } else { shape.length * factor(i, j) }))
+    }
+
+    /// The log posterior of the factors, at the length that suits them.
+    fn log_posterior(shape: &Shape<4>, seen: &[[f64; 4]; 4], strengths: Strengths) -> f64 {
+        let rates = rates(shape).concat();
+        let total: f64 = rates.iter().sum();
+        let changes = seen.as_flattened().iter().zip(rates).filter(|(_, rate)| *rate > 0.0);
+        shape.log_prior(strengths) + changes.map(|(n, rate)| n * (rate / total).ln()).sum::<f64>()
+    }
+
+    #[test]
+    fn reshaping_climbs_to_the_peak_and_knows_about_what_it_gains() {
+        let seen = from_fn(|i| from_fn(|j| if i == j { 0.0 } else { (20 + 2 * i + 5 * j) as f64 }));
+        for strengths in STRENGTHS {
+            let score = |shape: &Shape<4>| log_posterior(shape, &seen, strengths);
+            let step = |shape: &mut Shape<4>| {
+                shape.reshape(&Tally { seen, expected: rates(shape) }, strengths)
+            };
+            let mut shape = Shape::plain(0.1);
+            let promised = step(&mut shape);
+            let gained = score(&shape) - score(&Shape::plain(0.1));
+            assert!((promised / gained - 1.0).abs() < 0.1, "{promised} for {gained}");
+            (0..30).for_each(|_| _ = step(&mut shape));
+            for (at, factor) in (0..20).flat_map(|at| [(at, 0.99), (at, 1.01)]) {
+                let mut near = shape.clone();
+                *near
+                    .targets
+                    .iter_mut()
+                    .chain(near.exchanges.as_flattened_mut())
+                    .nth(at)
+                    .unwrap() *= factor;
+                assert!(score(&near.within(strengths)) <= score(&shape));
+            }
+        }
+    }
+
+    #[test]
+    fn recentring_keeps_the_rates_and_pleases_the_prior() {
+        for (seed, strengths) in (0..12).zip(STRENGTHS.into_iter().cycle()) {
+            let start = random_shape(&mut stream(seed, 0)).within(strengths).with_length(0.1);
+            let mut shape = start.clone();
+            let gain = shape.recentre(&rates(&start), strengths);
+            assert!(gain > 0.0 && gain == shape.log_prior(strengths) - start.log_prior(strengths));
+            let mut pairs = rates(&shape).concat().into_iter().zip(rates(&start).concat());
+            assert!(pairs.all(|(new, old)| (new - old).abs() < 1e-6));
+        }
+    }
+}

@@ -109,3 +109,34 @@ fn normalised<const K: usize>(weight: impl Fn(usize) -> f64, n_states: usize) ->
     let total: f64 = (0..n_states).map(share).sum();
     std::array::from_fn(|state| if state < n_states { (share(state) / total) as f32 } else { 0.0 })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::array::from_fn;
+
+    use super::*;
+    use crate::Alphabet;
+
+    #[test]
+    fn updates_find_the_process_behind_the_events() {
+        let frequencies = [0.1, 0.2, 0.3, 0.4];
+        let rate = |i: usize, j: usize| f64::from(i != j) * (1 + i + j) as f64 * frequencies[j];
+        let events = |rate: &dyn Fn(usize, usize) -> f64| -> [[f64; 4]; 4] {
+            from_fn(|i| from_fn(|j| 1e6 * frequencies[i] * rate(i, j).max(0.0)))
+        };
+        let data = Patterns::new(&[0, 1, 2, 3], 1, &[1.0; 4], Alphabet::Dna).unwrap();
+        let mut process = Process::<4>::new(&data, vec![1.0]);
+        for _ in 0..200 {
+            let generator = process.generator(&Shape::plain(1.0));
+            let tally =
+                Tally { seen: events(&rate), expected: events(&|i, j| generator[i][j].into()) };
+            process.update(&tally, &[frequencies.map(|p| 1e6 * p)]);
+        }
+        let generator = process.generator(&Shape::plain(1.0));
+        for (i, j) in (0..4).flat_map(|i| (0..4).map(move |j| (i, j))).filter(|(i, j)| i != j) {
+            assert!((f64::from(process.root[0][i]) - frequencies[i]).abs() < 1e-4);
+            let ratio = f64::from(generator[i][j] / generator[0][1]);
+            assert!((ratio - rate(i, j) / rate(0, 1)).abs() < 1e-3);
+        }
+    }
+}

@@ -184,3 +184,58 @@ fn verify<const K: usize>(
     let gain = moved - Patch::new(fit, &nodes, scratch).polish(&touched, current, moved)?;
     Ok((gain > enough).then_some(Improvement { gain, part, edges }))
 }
+
+#[cfg(test)]
+mod tests {
+    use segre_runtime::{Context, stream};
+    use segre_tree::Wiring;
+
+    use super::*;
+    use crate::likelihood::Strengths;
+    use crate::likelihood::sweep::fit_edges;
+    use crate::likelihood::tests::{evolved, fitted};
+
+    /// The move of the first leaf to the edge that is farthest from it.
+    fn far_away(tree: &Wiring) -> Regraft {
+        let (joint, mut paths) = (tree.across(0, 0), vec![Vec::new(); tree.n_nodes()]);
+        for (edge, node) in tree.walk(joint) {
+            paths[node as usize] = [&paths[tree.across(edge, node) as usize][..], &[edge]].concat();
+        }
+        Regraft { joint, carried: 0, path: paths.into_iter().max_by_key(Vec::len).unwrap() }
+    }
+
+    #[test]
+    fn a_stray_leaf_is_carried_home_in_one_round() {
+        let (ctx, (truth, codes)) = (Context::new(2), evolved(12, 400, 4, &mut stream(2, 0)));
+        let mut tree = truth.clone();
+        tree.regraft(&far_away(&truth));
+        tree.orient(tree.root());
+        let (mut agenda, effort) = (Agenda::new(tree.n_edges()), Effort::new(12, 400.0));
+        let mut fit = fitted(&ctx, tree, &codes, &[1.0; 400]);
+        let before = fit.score();
+        assert!(regraft(&mut fit, &mut agenda, effort).unwrap() > 0);
+        assert_eq!(fit.tree.topology().splits(), truth.topology().splits());
+        let after = fit.score();
+        fit.refresh().unwrap();
+        assert!(after > before && after == fit.score());
+        assert_eq!(regraft(&mut fit, &mut agenda, effort), Ok(0));
+    }
+
+    #[test]
+    fn a_move_gains_what_it_promised() {
+        let (ctx, (mut tree, codes)) = (Context::new(1), evolved(12, 400, 4, &mut stream(2, 0)));
+        tree.regraft(&far_away(&tree));
+        tree.orient(tree.root());
+        let mut fit = fitted(&ctx, tree, &codes, &[1.0; 400]);
+        fit.process.strengths = Strengths { composition: 3.0, exchange: 3.0 };
+        (0..9).for_each(|_| fit_edges(&mut fit, &mut Agenda::new(21)).unwrap());
+        let step = Regraft { joint: fit.tree.across(0, 0), carried: 0, path: Vec::new() };
+        let (scratch, effort) = (&mut Scratch::default(), Effort::new(12, 400.0));
+        let step = best_place(&fit, &fit.edges, step, scratch, effort).unwrap().unwrap();
+        let Improvement { gain, part, edges } = verify(&fit, &step, scratch).unwrap().unwrap();
+        let before = fit.score();
+        fit.splice(&part, edges);
+        fit.refresh().unwrap();
+        assert!((fit.score() - before - gain).abs() < 0.1, "{gain} for {}", fit.score() - before);
+    }
+}

@@ -115,3 +115,31 @@ fn split_sites<const K: usize>(fit: &Fit<K>, seed: u64, draw: usize) -> [Buffer;
     let second: Vec<f64> = weights.iter().zip(&first).map(|(all, first)| all - first).collect();
     [fit.sites.in_slots(&first), fit.sites.in_slots(&second)]
 }
+
+#[cfg(test)]
+mod tests {
+    use segre_runtime::Context;
+
+    use super::*;
+    use crate::likelihood::tests::{evolved, fitted};
+
+    #[test]
+    fn the_best_strength_is_found_from_any_start() {
+        let finite = || LEVELS.map(|level| RATIO.powi(level));
+        for start in finite().chain([f64::INFINITY]) {
+            for best in finite() {
+                assert_eq!(choose(start, |tried| Ok(-(tried / best).ln().abs())), Ok(best));
+            }
+            assert_eq!(choose(start, |tried| Ok(-1.0 / tried)), Ok(f64::INFINITY));
+        }
+    }
+
+    #[test]
+    fn halves_share_out_whole_sites_and_split_the_rest() {
+        let (ctx, (tree, codes)) = (Context::new(1), evolved(4, 3, 4, &mut stream(0, 0)));
+        let fit = fitted(&ctx, tree, &codes, &[0.5, 1.0, 10_000.0]);
+        let [first, second] = split_sites(&fit, 0, 0);
+        assert_eq!([0, 1, 2].map(|slot| first[slot] + second[slot]), [0.5, 1.0, 10_000.0]);
+        assert!(first[0] == 0.25 && first[1].fract() == 0.0 && (first[2] - 5000.0).abs() < 200.0);
+    }
+}

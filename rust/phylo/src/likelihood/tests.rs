@@ -8,7 +8,12 @@ use super::*;
 use crate::Alphabet;
 
 /// Sites that changed along a random tree, with some states missing.
-fn evolved(n_taxa: usize, n_sites: usize, n_states: i8, rng: &mut Stream) -> (Wiring, Vec<i8>) {
+pub(super) fn evolved(
+    n_taxa: usize,
+    n_sites: usize,
+    n_states: i8,
+    rng: &mut Stream,
+) -> (Wiring, Vec<i8>) {
     let tree = Wiring::new(&Topology::random(n_taxa, rng));
     let mut rows = vec![Vec::from_iter((0..n_sites).map(|_| rng.random_range(0..n_states)))];
     rows.resize(tree.n_nodes(), Vec::new());
@@ -26,7 +31,7 @@ fn evolved(n_taxa: usize, n_sites: usize, n_states: i8, rng: &mut Stream) -> (Wi
     (tree, rows[..n_taxa].concat().into_iter().map(hide).collect())
 }
 
-fn random_shape<const K: usize>(rng: &mut Stream) -> Shape<K> {
+pub(super) fn random_shape<const K: usize>(rng: &mut Stream) -> Shape<K> {
     let mut shape = Shape::plain(10f64.powf(rng.random_range(-3.0..0.3)));
     let factors = shape.targets.iter_mut().chain(shape.exchanges.as_flattened_mut());
     factors.for_each(|factor| *factor = rng.random_range(0.3..3.0));
@@ -49,35 +54,59 @@ fn exponential<const K: usize>(generator: &[[f32; K]; K], time: f64) -> Vec<Vec<
     (0..10).fold(power, |power, _| times(&power, &power))
 }
 
-/// Felsenstein's pruning, one site and class at a time, in double precision.
-fn reference<const K: usize>(fit: &Fit<K>, shapes: &[Shape<K>]) -> f64 {
+/// Felsenstein's pruning in one class, a site at a time, in double precision.
+fn class_likelihoods<const K: usize>(fit: &Fit<K>, shapes: &[Shape<K>], class: usize) -> Vec<f64> {
     let (tree, process, data) = (&fit.tree, &fit.process, &fit.data);
-    let mut likelihoods = vec![0.0; data.weights().len()];
-    for (class, &rate) in process.rates.iter().enumerate() {
-        let matrix = |s: &Shape<K>| exponential(&process.generator(s), s.length * f64::from(rate));
-        let matrices: Vec<_> = shapes.iter().map(matrix).collect();
-        for (site, likelihood) in likelihoods.iter_mut().enumerate() {
-            let weight = match fit.class_of.get(site) {
-                Some(&own) => f64::from(usize::from(own) == class),
-                None => 1.0 / process.rates.len() as f64,
-            };
-            let mut partials = vec![[1.0; K]; tree.n_nodes()];
-            for (leaf, partial) in partials.iter_mut().enumerate().take(data.n_taxa()) {
-                let code = data.row(leaf)[site];
-                *partial = std::array::from_fn(|state| f64::from(code < 0 || code == state as i8));
-            }
-            for (edge, node) in tree.walk(tree.root()).into_iter().rev() {
-                let below = partials[node as usize];
-                let above = &mut partials[tree.across(edge, node) as usize];
-                for (entry, row) in above.iter_mut().zip(&matrices[edge as usize]) {
-                    *entry *= row.iter().zip(below).map(|(p, x)| p * x).sum::<f64>();
-                }
-            }
-            let at_root = partials[tree.root() as usize].iter().zip(process.root[class]);
-            *likelihood += weight * at_root.map(|(x, p)| x * f64::from(p)).sum::<f64>();
+    let rate = f64::from(process.rates[class]);
+    let matrix = |shape: &Shape<K>| exponential(&process.generator(shape), shape.length * rate);
+    let matrices: Vec<_> = shapes.iter().map(matrix).collect();
+    let likelihood = |site: usize| {
+        let mut partials = vec![[1.0; K]; tree.n_nodes()];
+        for (leaf, partial) in partials.iter_mut().enumerate().take(data.n_taxa()) {
+            let code = data.row(leaf)[site];
+            *partial = std::array::from_fn(|state| f64::from(code < 0 || code == state as i8));
         }
-    }
-    likelihoods.iter().zip(data.weights()).map(|(p, weight)| weight * p.ln()).sum()
+        for (edge, node) in tree.walk(tree.root()).into_iter().rev() {
+            let below = partials[node as usize];
+            let above = &mut partials[tree.across(edge, node) as usize];
+            for (entry, row) in above.iter_mut().zip(&matrices[edge as usize]) {
+                *entry *= row.iter().zip(below).map(|(p, x)| p * x).sum::<f64>();
+            }
+        }
+        let at_root = partials[tree.root() as usize].iter().zip(process.root[class]);
+        at_root.map(|(x, p)| x * f64::from(p)).sum()
+    };
+    (0..data.weights().len()).map(likelihood).collect()
+}
+
+fn reference<const K: usize>(fit: &Fit<K>, shapes: &[Shape<K>]) -> f64 {
+    let n_classes = fit.process.rates.len();
+    let classes = Vec::from_iter((0..n_classes).map(|class| class_likelihoods(fit, shapes, class)));
+    let likelihood = |site: usize| match fit.class_of.get(site) {
+        Some(&own) => classes[usize::from(own)][site],
+        None => classes.iter().map(|class| class[site]).sum::<f64>() / n_classes as f64,
+    };
+    fit.data.weights().iter().enumerate().map(|(site, weight)| weight * likelihood(site).ln()).sum()
+}
+
+fn shapes_of(fit: &Fit<4>) -> Vec<Shape<4>> {
+    fit.edges.iter().map(|edge| edge.shape.clone()).collect()
+}
+
+/// A mixture of gamma classes, with its edges' lengths fitted.
+pub(super) fn fitted<'a>(
+    ctx: &'a Context,
+    tree: Wiring,
+    codes: &'a [i8],
+    weights: &'a [f64],
+) -> Fit<'a, 4> {
+    let data = Patterns::new(codes, tree.n_leaves(), weights, Alphabet::Dna).unwrap();
+    let (shapes, mut agenda) =
+        (vec![Shape::plain(0.1); tree.n_edges()], Agenda::new(tree.n_edges()));
+    let process = Process::new(&data, classes::gamma_rates(1.0));
+    let mut fit = Fit::new(ctx, data, tree, shapes, process, Vec::new()).unwrap();
+    (0..4).for_each(|_| sweep::fit_edges(&mut fit, &mut agenda).unwrap());
+    fit
 }
 
 fn check_against_the_reference<const K: usize>(seed: u64, alphabet: Alphabet, simd: SimdLevel) {
@@ -103,6 +132,16 @@ fn check_against_the_reference<const K: usize>(seed: u64, alphabet: Alphabet, si
     let pruning = pruning::Pruning::new(fit.engine(), &fit.tree, &fit.edges, &leaves);
     let logs = pruning.all_site_logs().unwrap();
     assert!(is_close(logs.iter().zip(&*fit.sites.weights).map(|(l, &w)| l * f64::from(w)).sum()));
+    for node in fit.tree.inner_nodes() {
+        let [carried, left, right] = fit.tree.fork(node).map(|edge| {
+            let side = fit.tree.side(edge, node);
+            (fit.store.partial(edge, 1 - side), fit.edges[edge as usize].toward(side))
+        });
+        let mut values = buffer::Buffer::new(fit.sites.n_floats());
+        let scale = fit.engine().propagate(&mut values, carried, node == fit.tree.root()).unwrap();
+        let arrived = engine::Partial { values: &values, scale };
+        assert!(is_close(fit.engine().insertion([left, right], arrived).unwrap()));
+    }
 
     // The derivative by the logarithm of one rate is its changes seen less those expected.
     let (edge, tally) = (fit.tree.n_edges() - 1, fit.tally(fit.tree.n_edges() as u32 - 1).unwrap());
@@ -154,7 +193,7 @@ fn threads_and_bookmarks_change_no_bit() {
 }
 
 #[test]
-fn regrafts_lead_from_a_random_tree_to_the_true_one() {
+fn the_search_leads_from_a_random_tree_to_the_true_one() {
     let (truth, codes) = evolved(25, 400, 4, &mut stream(2, 0));
     let weights = vec![1.0; 400];
     let data = Patterns::new(&codes, 25, &weights, Alphabet::Dna).unwrap();
@@ -164,4 +203,88 @@ fn regrafts_lead_from_a_random_tree_to_the_true_one() {
         Settings { given, seed: 0, strengths: None, bookmark: None, keeper: &|_| Ok(()) };
     let found = markov_tree(&Context::new(2), data, settings).unwrap();
     assert_eq!(found.tree.topology().splits(), truth.topology().splits());
+}
+
+#[test]
+fn every_transition_probability_has_five_digits() {
+    let data = Patterns::new(&[0, 1, 2, 3], 1, &[1.0, 2.0, 3.0, 4.0], Alphabet::Dna).unwrap();
+    let generator = Process::<4>::new(&data, vec![1.0]).generator(&random_shape(&mut stream(0, 0)));
+    for length in (0..60).map(|step| 1e-4 * 1.2f32.powi(step)) {
+        let found = Series::new(&generator, length, &[1.0]).matrix(1.0);
+        let expected = exponential(&generator, length.into()).concat();
+        for (&found, expected) in found.as_flattened().iter().zip(expected) {
+            assert!((f64::from(found) / expected - 1.0).abs() < 1e-5, "{found} for {expected}");
+        }
+    }
+}
+
+#[test]
+fn an_edge_finds_its_best_length_from_far_away() {
+    let (ctx, (tree, codes)) = (Context::new(1), evolved(6, 400, 4, &mut stream(3, 0)));
+    let fit = fitted(&ctx, tree, &codes, &[1.0; 400]);
+    let (engine, ends) = (fit.engine(), fit.store.ends(0));
+    let fit_from = |length: f64, steps: usize| {
+        engine.fit(ends, &mut engine.edge(Shape::plain(length)), steps, false).unwrap()
+    };
+    let best = (1..100).map(|step| fit_from(0.01 * f64::from(step), 0)).fold(f64::MIN, f64::max);
+    for start in [SHORTEST, 1e-3, 3.0] {
+        assert!(fit_from(start, 20) > best - engine.tolerance(), "from {start}");
+    }
+}
+
+#[test]
+fn one_newton_step_nearly_finds_the_gamma_shape_and_the_scale() {
+    let (ctx, (tree, codes)) = (Context::new(1), evolved(12, 400, 4, &mut stream(4, 0)));
+    let (mut fit, mut best_shape) = (fitted(&ctx, tree, &codes, &[1.0; 400]), 1.0);
+    let step = |fit: &mut Fit<4>, shape: &mut f64| {
+        classes::improve_gamma(fit, shape).unwrap();
+        fit.refresh().unwrap();
+    };
+    (0..8).for_each(|_| step(&mut fit, &mut best_shape));
+    let (peak, shapes) = (fit.log_likelihood, shapes_of(&fit));
+    for [x, y] in [[0.7, 0.8], [0.7, 1.25], [1.3, 0.8], [1.3, 1.25]] {
+        let mut shape = x * best_shape;
+        fit.process.rates = classes::gamma_rates(shape);
+        fit.edges = shapes.iter().map(|own| fit.engine().edge(own.stretched(y))).collect();
+        fit.refresh().unwrap();
+        let gap = peak - fit.log_likelihood;
+        step(&mut fit, &mut shape);
+        let left = (peak - fit.log_likelihood) / gap;
+        assert!(gap > 1.0 && left.abs() < 0.03, "{left} of {gap} is left");
+    }
+}
+
+#[test]
+fn each_site_goes_to_the_class_of_its_mean_speed() {
+    let (ctx, (tree, codes)) = (Context::new(1), evolved(20, 60, 4, &mut stream(5, 0)));
+    let data = Patterns::new(&codes, 20, &[2.0; 60], Alphabet::Dna).unwrap();
+    let (shapes, rates) = (vec![Shape::<4>::plain(0.1); tree.n_edges()], classes::grid_rates());
+    let process = Process::new(&data, rates.clone());
+    let fit = Fit::new(&ctx, data, tree, shapes.clone(), process, vec![MIDDLE_CLASS; 60]).unwrap();
+    let mixture = classes::grid_mixture(&fit).unwrap();
+    let classes = Vec::from_iter((0..GRID_CLASSES).map(|c| class_likelihoods(&fit, &shapes, c)));
+    let mut log_likelihood = 0.0;
+    for (site, &own) in mixture.class_of.iter().enumerate() {
+        let joint = || classes.iter().zip(&mixture.weights).map(|(class, w)| w * class[site]);
+        let total: f64 = joint().sum();
+        let speed: f64 = joint().zip(&rates).map(|(p, &rate)| p / total * f64::from(rate)).sum();
+        let off = |rate: f32| (f64::from(rate) / speed).ln().abs();
+        assert!(rates.iter().all(|&rate| off(rates[usize::from(own)]) < off(rate) + 1e-4));
+        log_likelihood += 2.0 * total.ln();
+    }
+    assert!((mixture.log_likelihood / log_likelihood - 1.0).abs() < 1e-5);
+}
+
+#[test]
+fn support_is_the_chance_that_resampled_sites_keep_the_lead() {
+    // Constant sites, then those for ab|cd and for ac|bd. Twice as many are drawn, so the first
+    // lead by (a − b) / √((a + b) / 2) standard deviations.
+    let codes = [[0, 1, 2, 3, 0, 0], [0, 1, 2, 3, 0, 1], [0, 1, 2, 3, 1, 0], [0, 1, 2, 3, 1, 1]];
+    let (ctx, tree) = (Context::new(1), Topology::from_joins(&[[0, 1], [2, 3], [4, 5]]));
+    for (a, b, chance) in [(4.5, 3.5, 0.691), (3.5, 4.5, 0.309), (28.0, 22.0, 0.885)] {
+        let weights = [100.0, 100.0, 100.0, 100.0, a, b];
+        let fit = fitted(&ctx, Wiring::new(&tree), codes.as_flattened(), &weights);
+        let support = support::contests(&fit, 0).unwrap()[0].support;
+        assert!((support - chance).abs() < 0.04, "{support} for {chance}");
+    }
 }

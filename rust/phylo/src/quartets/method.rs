@@ -119,3 +119,16 @@ fn shares(mut merits: [f64; 3]) -> [f64; 3] {
     let equal = merits.iter().all(|merit| (3.0 * merit - total).abs() <= RELATIVE_TIE * total);
     if equal { [0.0; 3] } else { merits.map(|merit| merit / total) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scores_within_rounding_share_the_vote() {
+        assert_eq!(vote_for_least([0.0, 1e-15, 1e-3]), [0.5, 0.5, 0.0]);
+        assert_eq!(vote_for_least([0.3, 0.2 + 1e-11, 0.2]), [0.0, 0.5, 0.5]);
+        assert_eq!(vote_for_least([0.3, 0.2 + 1e-8, 0.2]), [0.0, 0.0, 1.0]);
+        assert_eq!(vote_for_least([1e-15, 0.0, 2e-15]), [0.0; 3]);
+    }
+}

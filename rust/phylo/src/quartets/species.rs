@@ -132,3 +132,39 @@ impl Species {
         Ok(sums)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::Alphabet;
+    use crate::patterns::Patterns;
+    use crate::quartets::Method;
+
+    #[test]
+    fn drawn_voters_are_distinct_and_any_may_be_drawn() {
+        let (members, mut ever) =
+            (vec![vec![0, 1], vec![2], vec![3, 4, 5], vec![6, 7]], HashSet::new());
+        for seed in 0..30 {
+            let species = Species::new(members.clone()).unwrap().sampled(5, seed);
+            let voters: HashSet<_> = species.voters([0, 1, 2, 3]).collect();
+            assert_eq!(voters.len(), 5);
+            ever.extend(voters);
+        }
+        assert_eq!(ever.len(), 12);
+    }
+
+    #[test]
+    fn the_census_counts_voters_without_sites_and_without_a_choice() {
+        let (ctx, codes) = (Context::new(1), [0, 0, 0, 0, -1, -1]);
+        let patterns = Patterns::new(&codes, 6, &[9.0], Alphabet::Dna).unwrap();
+        let method = Method::SvdQuartets { rank: 4 };
+        let scorer = Scorer::new(&ctx, patterns, method, &[0, 1, 2, 3, 4, 5]).unwrap();
+        let species = Species::new(vec![vec![0], vec![1], vec![2], vec![3, 4, 5]]).unwrap();
+        let mut census = Census::default();
+        let scores = species.score(&ctx, &scorer, &[[0, 1, 2, 3]], &mut census).unwrap();
+        assert_eq!([census.n_scored, census.n_without_sites, census.n_tied], [3, 2, 1]);
+        assert_eq!(scores[0].sites, 9.0);
+    }
+}

@@ -210,3 +210,23 @@ impl<'a> Subtrees<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Alphabet;
+
+    #[test]
+    fn a_taxon_seen_only_in_patterns_of_no_weight_is_left_out() {
+        let mut rng = stream(0, 0);
+        let mut codes: Vec<i8> = (0..8 * 50).map(|_| rng.random_range(0..4)).collect();
+        let mut weights = [1.0; 50];
+        codes[1..50].fill(crate::MISSING);
+        weights[0] = 0.0;
+        let patterns = Patterns::new(&codes, 8, &weights, Alphabet::Dna).unwrap();
+        let species = Species::new((0..8).map(|taxon| vec![taxon]).collect()).unwrap();
+        let (method, effort) = (Method::SvdQuartets { rank: 4 }, Effort::within(60, 8));
+        let found = search(&Context::new(1), patterns, method, species, effort, 0, None).unwrap();
+        assert_eq!((found.assembly.unplaced, found.census.n_without_sites), (vec![0], 0));
+    }
+}

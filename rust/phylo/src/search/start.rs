@@ -79,3 +79,56 @@ fn compare(a: &[i8], b: &[i8], weights: &[f32], n_states: u8) -> [f64; 2] {
     let rest = rest.fold([0.0; 2], |[d, s], ((a, b), w)| [d + w * f32::from(a != b), s + w]);
     [rest[0] + different.iter().sum::<f32>(), rest[1] + shared.iter().sum::<f32>()].map(f64::from)
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+    use segre_runtime::stream;
+
+    use super::*;
+    use crate::Alphabet;
+
+    /// Jukes and Cantor's distance on the pooled pairs of rows, if they have a site in common.
+    fn pooled_distance(patterns: &Patterns, first: &[u32], second: &[u32]) -> Option<f64> {
+        let (mut different, mut shared) = (0.0, 0.0);
+        for (&a, &b) in first.iter().flat_map(|a| second.iter().map(move |b| (a, b))) {
+            let sites = patterns.row(a as usize).iter().zip(patterns.row(b as usize));
+            for ((a, b), weight) in sites.zip(patterns.weights()) {
+                if (0..4).contains(a) && (0..4).contains(b) {
+                    different += weight * f64::from(a != b);
+                    shared += weight;
+                }
+            }
+        }
+        (shared > 0.0).then(|| -0.75 * (1.0 - different / shared / 0.75).ln())
+    }
+
+    #[test]
+    fn the_tree_is_that_of_distances_counted_site_by_site() {
+        let (ctx, rows) = (Context::new(2), Vec::from_iter(0..16));
+        let groups: Vec<_> = rows[..8].chunks(1).chain(rows[8..].chunks(2)).collect();
+        for n_sites in [LANES - 1, 3 * LANES + 9, BLOCK + 50] {
+            let mut rng = stream(0, n_sites as u64);
+            let mut codes: Vec<i8> = (0..16 * n_sites)
+                .map(|_| if rng.random_bool(0.4) { rng.random_range(-1..5) } else { 0 })
+                .collect();
+            // The first two rows have no site in common.
+            codes[n_sites / 2..n_sites + n_sites / 2].fill(-1);
+            let weights: Vec<f64> = (0..n_sites).map(|_| rng.random_range(1.0..3.0)).collect();
+            let patterns = Patterns::new(&codes, 16, &weights, Alphabet::Dna).unwrap();
+            let n = groups.len();
+            let between = |pair: usize| match (pair / n, pair % n) {
+                (i, j) if i == j => Some(0.0),
+                (i, j) => pooled_distance(&patterns, groups[i], groups[j]),
+            };
+            let known: Vec<f64> = (0..n * n).filter_map(between).filter(|&d| d > 0.0).collect();
+            let ordinary = known.iter().sum::<f64>() / known.len() as f64;
+            let distances = (0..n * n).map(|pair| between(pair).unwrap_or(ordinary)).collect();
+            let expected = neighbour_joining(&ctx, distances, n).unwrap();
+            assert_eq!(
+                distance_tree(&ctx, &patterns, &groups).unwrap().splits(),
+                expected.splits()
+            );
+        }
+    }
+}

@@ -63,3 +63,24 @@ impl Window {
         Patterns::new(&self.codes, patterns.n_taxa(), &self.weights, patterns.alphabet())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Alphabet;
+
+    #[test]
+    fn windows_that_do_not_match_the_patterns_are_refused() {
+        let patterns = Patterns::new(&[0, 1, 0, 1], 2, &[1.0; 2], Alphabet::Dna).unwrap();
+        let scores = |site_patterns: &[u32], length: usize, step: usize| {
+            let windows = Windows { site_patterns, length, step };
+            window_scores(&Context::new(1), &patterns, windows, &[vec![0]], 1, false, &mut [0.0])
+        };
+        assert!(scores(&[0, 1], 2, 1).is_ok());
+        for (sites, length, step) in
+            [([0, 2], 2, 1), ([0, 1], 0, 1), ([0, 1], 2, 0), ([0, 1], 1, 1)]
+        {
+            assert!(scores(&sites, length, step).is_err());
+        }
+    }
+}

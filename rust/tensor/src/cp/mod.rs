@@ -19,7 +19,7 @@ pub use problem::{Constraint, Problem};
 
 #[cfg(test)]
 mod tests {
-    use segre_runtime::Context;
+    use segre_runtime::{Budget, Context, Error};
 
     use super::*;
 
@@ -43,5 +43,19 @@ mod tests {
         let problem = Problem::new(&tensor, None, &[2, 3], 1, Constraint::Free).unwrap();
         assert!(fit(&ctx, &problem, SETTINGS, &mut [1.0; 4]).is_err());
         assert!(mttkrp(&ctx, &tensor, &[2, 3], &[&[], &[1.0; 2]], 0, &mut [0.0; 2]).is_err());
+    }
+
+    #[test]
+    fn a_fit_whose_gram_matrices_exceed_the_budget_is_refused() {
+        let (ctx, ones) = (Context::new(1).with_budget(Budget::Bytes(1 << 20)), [1.0; 8]);
+        for mask in [None, Some(&ones[..])] {
+            for constraint in [Constraint::Free, Constraint::Nonnegative] {
+                let [small, large] = [2, 400].map(|rank| {
+                    let problem = Problem::new(&ones, mask, &[2, 2, 2], rank, constraint).unwrap();
+                    fit(&ctx, &problem, SETTINGS, &mut vec![1.0; 6 * rank])
+                });
+                assert!(small.is_ok() && matches!(large, Err(Error::TooLarge(_))));
+            }
+        }
     }
 }

@@ -129,4 +129,11 @@ mod tests {
     fn a_size_that_overflows_is_refused() {
         assert!(matches!(Packing::new(&Context::new(1), 1000, 50), Err(Error::TooLarge(_))));
     }
+
+    #[test]
+    fn a_tensor_of_another_length_or_a_higher_order_is_refused() {
+        let packing = Packing::new(&Context::new(1), 3, 2).unwrap();
+        let passes = |length, order| packing.check("t", &vec![0.0; length], order).is_ok();
+        assert!(passes(6, 2) && passes(3, 1) && !passes(5, 2) && !passes(7, 2) && !passes(10, 3));
+    }
 }

@@ -246,3 +246,34 @@ pub(super) fn forward_backward(
     }
     Ok(values)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chain::logarithmic;
+
+    /// A run of missing symbols beside a block's end spoils the guess from that side alone.
+    #[test]
+    fn blocks_and_tasks_join_up_though_a_guess_fails() {
+        let parameters = [0.5, 0.5, 0.999, 0.001, 0.001, 0.999, 0.99, 0.01, 0.01, 0.99];
+        let (ctx, chain) = (Context::new(2), Chain::new(2, &parameters).unwrap());
+        let bounds = [0, 2 * TASK_SYMBOLS + 100];
+        let ends = [3 * BLOCK, TASK_SYMBOLS].into_iter();
+        for gap in ends.flat_map(|end| [end - 200..end, end..end + 200]) {
+            let mut symbols: Vec<i32> = (0..bounds[1] as i32).map(|time| time / 700 % 2).collect();
+            symbols[gap].fill(-1);
+            let sequences = Sequences::new(&symbols, &bounds).unwrap();
+            let [found, expected] =
+                [forward_backward, logarithmic::forward_backward].map(|kernel| {
+                    let (mut counts, mut rows) = (vec![0.0; 10], vec![0.0; 2 * symbols.len()]);
+                    let logs = kernel(&ctx, chain, sequences, Wanted::Nothing).unwrap();
+                    kernel(&ctx, chain, sequences, Wanted::Counts(&mut counts)).unwrap();
+                    kernel(&ctx, chain, sequences, Wanted::Posteriors(&mut rows)).unwrap();
+                    [logs, counts, rows].concat()
+                });
+            assert!(
+                found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-8 * (1.0 + b.abs()))
+            );
+        }
+    }
+}

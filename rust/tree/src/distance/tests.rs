@@ -100,3 +100,12 @@ fn an_unknown_distance_is_the_shortest_detour() {
     assert_eq!(fill_matrix(&Context::new(1), &mut matrix, 4, distance), Ok(1));
     assert_eq!([matrix[2], matrix[8], matrix[7]], [3.0, 3.0, 4.0]);
 }
+
+#[test]
+fn with_every_leaf_as_a_delegate_the_lengths_sum_to_pauplins() {
+    let ((tree, lengths), (other, noise)) = (random_tree(20, 7), random_tree(20, 8));
+    let pairs = path_lengths(&tree, &lengths).into_iter().zip(path_lengths(&other, &noise));
+    let metric = Matrix(20, pairs.map(|(own, noise)| own + 0.02 * noise).collect());
+    let found: f64 = edge_lengths(&Context::new(1), &metric, &tree, 20).unwrap().iter().sum();
+    assert!((found - balanced_length(&tree, &metric.1)).abs() < 1e-12);
+}

@@ -79,3 +79,18 @@ impl Arithmetic for Wide {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sums_and_products_keep_their_logarithms_below_the_normal_floats() {
+        for number in [5e-324, 1e-310, f64::MIN_POSITIVE, 0.3, 1e300] {
+            let wide = Wide.splat(number);
+            let square = Wide.mul(wide, wide);
+            let thrice = Wide.mul_add(Wide.splat(2.0), square, square);
+            assert!((Wide::ln(&thrice, 0) - 3f64.ln() - 2.0 * number.ln()).abs() < 1e-12);
+        }
+    }
+}
