@@ -153,9 +153,8 @@ def test_the_alignments_names_show_the_column_of_samples(path, text):
 
 def test_accents_match_however_they_are_encoded(path):
     text = "e\u0301 z\u00e9bu\nb ze\u0301bu\n"
-    assert read(read_species, path, text, samples="\u00e9b") == dict.fromkeys(
-        "\u00e9b", "z\u00e9bu"
-    )
+    samples = ["\u00e9", "b"]
+    assert read(read_species, path, text, samples=samples) == dict.fromkeys(samples, "z\u00e9bu")
 
 
 @pytest.mark.parametrize("slip", ["Red_fox", "red fox."])

@@ -52,6 +52,8 @@ def _draft(target: Path) -> Path:
 
 @contextmanager
 def writing_to(place: str) -> Iterator[None]:
+    if not place:
+        raise InputError("the path is empty; give a file's name")
     try:
         yield
     except BrokenPipeError:

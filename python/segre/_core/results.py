@@ -1,6 +1,6 @@
 """What results share."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +14,12 @@ class FrozenArrays:
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
                 frozen(value)
+
+    def _replace(self, **changes: Any) -> Self:
+        """A copy with other fields, which the caller has checked."""
+        changed = object.__new__(type(self))
+        changed.__setstate__(vars(self) | changes)
+        return changed
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: _aligned(value) for name, value in state.items()})

@@ -17,15 +17,16 @@ from segre.tensor._khatri_rao import row_products
 # Convergence is quadratic, so this many steps tell good starts from bad ones.
 _TRIAL_STEPS = 12
 _ROUNDING = 1e-13
+_N_STARTS, _TOLERANCE, _MAX_ITERATIONS = 16, 1e-10, 1000
 
 
 def power_method(
     t: ArrayLike,
     rank: int | None = None,
     *,
-    n_starts: int = 16,
-    tolerance: float = 1e-10,
-    max_iterations: int = 1000,
+    n_starts: int = _N_STARTS,
+    tolerance: float = _TOLERANCE,
+    max_iterations: int = _MAX_ITERATIONS,
     rng: RandomState = None,
 ) -> SymmetricDecomposition:
     """Decompose a symmetric tensor whose terms have orthogonal vectors, as after whitening.
@@ -55,6 +56,22 @@ def power_method(
     >>> power_method(SymmetricTensor.from_diagonal([1, -3, 2], 4), rng=0).weights.round(6)
     array([-3.,  2.,  1.])
     """
+    found = power_terms(t, rank, n_starts, tolerance, max_iterations, rng=rng)
+    if not found.converged:
+        warn_unconverged("the power method", max_iterations)
+    return found
+
+
+def power_terms(
+    t: ArrayLike,
+    rank: int | None = None,
+    n_starts: int = _N_STARTS,
+    tolerance: float = _TOLERANCE,
+    max_iterations: int = _MAX_ITERATIONS,
+    *,
+    rng: RandomState,
+) -> SymmetricDecomposition:
+    """`power_method` without its warning."""
     tensor = as_symmetric(t)
     dim = len(tensor)
     rank = dim if rank is None else as_integer(rank, "rank", low=1, high=dim)
@@ -79,8 +96,6 @@ def power_method(
         vectors[:, [term]], steps, converged = vector, max(steps, taken), converged and settled
         rest = rest - compose(weights[[term]], [vector] * tensor.ndim)
         report("power method", term + 1, rank)
-    if not converged:
-        warn_unconverged("the power method", limit)
     return SymmetricDecomposition._of(tensor, weights * scale, vectors, steps, converged)
 
 

@@ -37,6 +37,8 @@ def as_array(x: Any, name: str) -> NDArray[Any]:
     except ValueError:
         remedy = "give rows of one length, with None for a gap"
         raise InputError(f"{name} is not rectangular; {remedy}") from None
+    if array.dtype.kind == "c":
+        raise InputError(f"{name} has dtype {array.dtype}; give whole numbers or text")
     # NumPy would turn the numbers and NaNs among a list's strings into text.
     is_spelt_out = array.dtype.kind == "U" and not isinstance(x, np.ndarray)
     return np.array(x, object) if is_spelt_out else array

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segre._core.arguments import RandomState, as_integer, draw_seed
+from segre._core.arguments import RandomState, as_integer, check_flags, draw_seed
 from segre._core.arrays import Floats, allocate, as_floats, code_type, frozen
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import data_frame
@@ -93,6 +93,7 @@ class FactorizedDistribution:
     def __init__(
         self, factors: Factors, *, states: States | None = None, log: bool = False
     ) -> None:
+        check_flags(log=log)
         known = {} if is_listed(states) else as_states(states, None)
         variables, scopes, values = pack(factors, known, log)
         variables = variables.relabelled(states) if is_listed(states) else variables
@@ -220,7 +221,10 @@ class FactorizedDistribution:
         """An array such as `sample` gives, as a pandas data frame of named states."""
         categorical = require("pandas", "pandas", "making a data frame").Categorical
         known = dict(zip(self.variables, self._variables.labels, strict=True))
-        rows = read_samples(samples, self.variables, known, None).rows
+        try:
+            rows = read_samples(samples, self.variables, known, None).rows
+        except InputError as error:
+            raise InputError(f"samples is read like the data x, and {error}") from None
         columns = zip(self.variables, rows.T, known.values(), strict=True)
         named: Any = {
             name: categorical.from_codes(codes, labels) for name, codes, labels in columns

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from segre._core.arguments import is_iterable
 from segre._core.arrays import Floats, as_floats, first_entry
 from segre._core.errors import InputError
 from segre._core.wording import suggestion
@@ -23,7 +24,7 @@ def pack(
     factors: Factors, known: Mapping[Variable, Labels], are_logs: bool, argument: str = "factors"
 ) -> tuple[Variables, list[tuple[int, ...]], Floats]:
     """The variables, the scopes as positions, and a copy of the tables end to end."""
-    if isinstance(factors, str) or not isinstance(factors, Iterable):
+    if isinstance(factors, str) or not is_iterable(factors):
         raise InputError(f"{argument} has type {type(factors).__name__}; give {{scope: table}}")
     labels, scopes, tables = dict(known), [], []
     for pair in factors.items() if isinstance(factors, Mapping) else factors:

@@ -1,13 +1,13 @@
 """Iterative proportional fitting of Markov random fields and hierarchical models."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, is_iterable
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.fitting import Stopping, as_stopping
@@ -219,7 +219,7 @@ def _as_facets(
     if isinstance(given, str) or hasattr(given, "nodes"):
         graph = UndirectedGraph(given)
         return list(graph.nodes), graph.cliques() or [()]
-    if not isinstance(given, Iterable):
+    if not is_iterable(given):
         remedy = "give an UndirectedGraph, or sets of variables such as [[0, 1], [1, 2]]"
         raise InputError(f"the facets are {given!r}; {remedy}")
     ordered = (sorted(facet, key=repr) if isinstance(facet, Set) else facet for facet in given)

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_number
+from segre._core.arguments import as_number, check_choice
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.fitting import chi_squared_tail
@@ -148,8 +148,7 @@ def learn_essential_graph(
 
 class _Tester:
     def __init__(self, samples: Samples, statistic: Statistic) -> None:
-        if statistic not in ("deviance", "pearson"):
-            raise InputError(f"statistic is {statistic!r}; give 'deviance' or 'pearson'")
+        check_choice(statistic, "statistic", ("deviance", "pearson"))
         total_weight(samples)
         self._statistic, self._runtime = statistic, runtime()
         self._data = samples.rows.T.ravel(), samples.variables.n_states, samples.weights

@@ -7,7 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_number, draw_seed
+from segre._core.arguments import (
+    RandomState,
+    as_generator,
+    as_integer,
+    as_number,
+    draw_seed,
+    is_iterable,
+)
 from segre._core.arrays import Floats, as_integers, code_type
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
@@ -66,7 +73,7 @@ class MarkovModel:
         matrix_of: ArrayLike | None = None,
     ) -> None:
         nodes = Nodes(tree)
-        if isinstance(matrices, Mapping) or not isinstance(matrices, Iterable):
+        if isinstance(matrices, Mapping) or not is_iterable(matrices):
             remedy = "give a list of matrices, or use MarkovModel.from_edges"
             raise InputError(f"matrices has type {type(matrices).__name__}; {remedy}")
         listed = list(matrices)
@@ -129,7 +136,7 @@ class MarkovModel:
     @classmethod
     def mixture(cls, models: Sequence["MarkovModel"], weights: ArrayLike | None = None) -> Self:
         """Each site follows one of `models`, which share a tree; by default with equal weights."""
-        listed = list(models) if isinstance(models, Iterable) else []
+        listed = list(models) if is_iterable(models) else []
         if not listed or not all(isinstance(model, MarkovModel) for model in listed):
             raise InputError("models is not a list of MarkovModels; give at least one")
         nodes, first = listed[0]._nodes, listed[0]._parameters

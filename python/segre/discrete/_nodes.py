@@ -6,6 +6,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import TypeAlias
 
+from segre._core.arguments import is_iterable
 from segre._core.errors import InputError
 from segre._core.wording import suggestion
 from segre.graphs import Tree
@@ -67,7 +68,7 @@ class Nodes:
 
     def find(self, nodes: Node | Iterable[Node], argument: str) -> list[int]:
         """The positions of distinct nodes, in the order given; a set's are in the tree's order."""
-        single = isinstance(nodes, str) or not isinstance(nodes, Iterable)
+        single = isinstance(nodes, str) or not is_iterable(nodes)
         listed: Iterable[object] = [nodes] if single else nodes  # type: ignore[assignment]
         found = [self._position(as_name(node, argument), argument) for node in listed]
         if len(set(found)) < len(found):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from segre._core.arguments import is_iterable
 from segre._core.arrays import Floats, allocate, as_integers, as_nonnegative, row_weights
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
@@ -77,7 +78,7 @@ def select(x: Data, variables: Any, states: States | None, weights: ArrayLike | 
     known = as_states(states, names)
     chosen = range(len(names)) if variables is None else columns.positions(variables, "variables")
     if not chosen:
-        raise InputError("there are no variables; give at least one")
+        raise InputError("x has no columns, or variables is empty; give at least one")
     if not is_frame(x):
         x = _as_array(x)[:, chosen]
     return read_samples(x, columns.named(chosen), known, weights)
@@ -96,7 +97,7 @@ def read_with_hidden(
     nodes, unseen = Variables(names, [()] * len(names)), as_states(hidden, None, "hidden")
     blanked = nodes.positions(list(unseen), "hidden")
     order = names
-    if is_listed(states) and isinstance(states, Iterable) and not isinstance(states, str | Set):
+    if is_listed(states) and is_iterable(states) and not isinstance(states, str | Set):
         states = list(states)
         order = _column_order(names, unseen, len(states))
         place = {name: at for at, name in enumerate(order)}

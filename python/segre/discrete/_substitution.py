@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import as_integer, as_number
+from segre._core.arguments import as_integer, as_number, check_choice
 from segre._core.arrays import Floats, as_nonnegative, first_entry
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory
@@ -93,8 +93,7 @@ def _lengths(nodes: Nodes) -> Floats:
 
 def branch_lengths(nodes: Nodes, parameters: Parameters, unit: str) -> Floats:
     """The length above each node but the root, averaged over the classes."""
-    if unit not in UNITS:
-        raise InputError(f"unit is {unit!r}; use one of {', '.join(map(repr, UNITS))}")
+    check_choice(unit, "unit", UNITS)
     n_states = parameters.n_states
     if (n_states != n_states[0]).any():
         edge = nodes.edge(int(np.argmax(n_states != n_states[0])))

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from segre._core.arguments import as_integer
+from segre._core.arguments import as_integer, is_iterable
 from segre._core.errors import InputError
 from segre._core.warn import warn
 from segre._core.wording import suggestion
@@ -48,8 +48,10 @@ class Variables:
         return tuple(self.names[variable] for variable in scope)
 
     def position(self, name: Any, argument: str) -> int:
-        if isinstance(name, Hashable) and name in self.index:
-            return self.index[name]
+        at = self.index.get(name) if isinstance(name, Hashable) else None
+        # True equals 1, but as a variable it is a misplaced flag.
+        if at is not None and (type(name) is not bool or self.names[at] is name):
+            return at
         remedy = suggestion(name, self.names)
         raise InputError(f"{argument} has {name!r}, which is not a variable; {remedy}")
 
@@ -154,7 +156,7 @@ def is_position(value: object, labels: Labels) -> bool:
 
 def as_scope(names: Any, argument: str, known: Mapping[Variable, object]) -> tuple[Variable, ...]:
     """Distinct names. A string, or a tuple that is in `known`, is one name."""
-    is_one = isinstance(names, str) or not isinstance(names, Iterable)
+    is_one = isinstance(names, str) or not is_iterable(names)
     try:
         is_one = is_one or (isinstance(names, tuple) and names in known)
         scope = (plain(names),) if is_one else tuple(map(plain, names))
@@ -193,8 +195,8 @@ def as_states(
     remedy = "give {variable: its number of states, or their names}"
     if names is not None:
         remedy += f", or a list of those for the {len(names)} variables"
-    is_ordered = isinstance(states, Iterable) and not isinstance(states, str | Set)
-    if names is None or not is_ordered or getattr(states, "ndim", 1) == 0:
+    is_ordered = is_iterable(states) and not isinstance(states, str | Set)
+    if names is None or not is_ordered:
         raise InputError(f"{argument} has type {type(states).__name__}; {remedy}")
     if len(entries := list(states)) != len(names):
         raise InputError(f"{argument} has length {len(entries)}; {remedy}")
@@ -209,7 +211,7 @@ def as_labels(given: Any, argument: str) -> Labels:
     """The states of one variable, from their number or their names."""
     if isinstance(given, str):
         raise InputError(f"{argument} is {given!r:.60}; give a list of states, or their number")
-    if not isinstance(given, Iterable):
+    if not is_iterable(given):
         return range(as_integer(given, argument, low=1, high=MOST_STATES))
     labels = as_scope(list(as_ordered(given, argument)), argument, {})
     if not labels or any(is_missing(label) and not isinstance(label, str) for label in labels):

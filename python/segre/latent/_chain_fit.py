@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, check_flags
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.fitting import as_stopping
@@ -74,6 +74,7 @@ def fit_hidden_markov(
     >>> fit_hidden_markov(truth.sample(20_000, rng=0), 2, rng=0).model.transitions.round(1).tolist()
     [[0.9, 0.1], [0.1, 0.9]]
     """
+    check_flags(refine=refine)
     k, generator = as_integer(n_states, "n_states", low=1, high=_MOST_STATES), as_generator(rng)
     check_missing(missing)
     known = None if symbols is None else as_labels(symbols, None, "symbols")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, check_flags
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.fitting import Stopping, as_stopping
@@ -84,6 +84,7 @@ def fit_latent_class(
     >>> fit_latent_class(truth.tensor(), 2, rng=0).model.weights.round(4).tolist()
     [0.7, 0.3]
     """
+    check_flags(refine=refine)
     k, generator = as_integer(n_classes, "n_classes", low=1, high=_MOST_CLASSES), as_generator(rng)
     if start is not None and not (isinstance(start, LatentClassModel) and start.n_classes == k):
         raise InputError(f"start is {start!r:.60}; give a LatentClassModel with {k} classes")

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, check_flags
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.fitting import Stopping, as_stopping
@@ -66,6 +66,7 @@ def fit_gaussian_mixture(
     >>> fit_gaussian_mixture(x, 2, rng=0).model.variances.round(1).tolist()
     [1.0, 2.0]
     """
+    check_flags(refine=refine)
     data, generator = standardised(x, weights), as_generator(rng)
     k = as_integer(n_classes, "n_classes", low=1, high=len(data.rows))
     dim, names, given = len(data.centre), data.names, None

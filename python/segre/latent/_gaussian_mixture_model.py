@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, check_flags
 from segre._core.arrays import Floats, Indices, allocate, as_floats, first_entry, row_weights
 from segre._core.errors import InputError
 from segre._core.labels import Names, as_names, column_names, common_names, data_frame
@@ -120,6 +120,7 @@ class GaussianMixtureModel(FrozenArrays):
 
     def tensor(self, order: int = 3, *, central: bool = False) -> SymmetricTensor:
         """The moment tensor, as `segre.moments.moment` would find it from endless samples."""
+        check_flags(central=central)
         order, dim = as_integer(order, "order", low=1, high=MAX_ORDER), self.means.shape[1]
         packed, indices = packed_zeros(dim, order), ascending_indices(dim, order).T
         centres = self.means - central * (self.weights @ self.means)

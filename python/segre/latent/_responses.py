@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segre._core.arguments import as_list
+from segre._core.arguments import as_list, check_flags
 from segre._core.arrays import Floats, as_nonnegative, code_type, row_weights
 from segre._core.errors import InputError
 from segre._core.labels import Names, column_label, column_names, variable_index
@@ -163,6 +163,7 @@ def read_for(layout: Layout, x: Any, weights: ArrayLike | None, table: bool | No
 
 def _is_table(x: Any, table: bool | None) -> bool:
     if table is not None:
+        check_flags(table=table)
         return bool(table)
     if isinstance(x, list | tuple):
         return bool(x) and as_array(x[0], "x").ndim > 1

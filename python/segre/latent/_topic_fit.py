@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer, as_number
+from segre._core.arguments import RandomState, as_generator, as_integer, as_number, check_flags
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.fitting import as_stopping
@@ -67,6 +67,7 @@ def fit_lda(
     max_iterations
         Stop here regardless, with a `RuntimeWarning`.
     """
+    check_flags(refine=refine)
     if concentration is not None:
         concentration = as_number(concentration, "concentration", positive=True)
     problem = _Topics(x, n_topics, concentration, vocabulary, pseudocount, refine)
@@ -96,6 +97,7 @@ def fit_topic_mixture(
     >>> fit_topic_mixture(truth.sample(2000, 0, length=10), 2, rng=0).model.topics.round(1).tolist()
     [[0.6, 0.3, 0.1], [0.1, 0.2, 0.7]]
     """
+    check_flags(refine=refine)
     problem = _Topics(x, n_topics, 0.0, vocabulary, pseudocount, refine)
     model, ascent, details = problem.fit(n_starts, tolerance, max_iterations, rng)
     return fit_of(model, ascent, **details)

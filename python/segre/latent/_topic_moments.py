@@ -5,7 +5,6 @@ topics, and the third moment is taken in that span.
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from segre._core.arrays import Floats
 from segre._core.runtime import require_memory
-from segre.decompose import power_method
+from segre.decompose._power import power_terms
 from segre.latent._documents import Counts
 from segre.latent._simplex import Unsupported, normalised, projected
 from segre.latent._views import third_moment
@@ -104,9 +103,8 @@ def topics_of(
     k = len(moments.first)
     if (whitened := _orthogonal(moments, total)) is None:
         raise Unsupported(f"the moments have no real solution at concentration {total:.3g}")
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        # A term that noise keeps from settling is still the best guess.
-        _, vectors = power_method(whitened[0], rng=rng)
+    # A term that noise keeps from settling is still the best guess.
+    _, vectors = power_terms(whitened[0], rng=rng)
     # Each of these is a topic times the root of its weight, up to sign.
     scaled = (moments.to_words @ whitened[1] @ vectors).T
     roots = scaled.sum(axis=1)

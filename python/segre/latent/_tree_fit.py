@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from segre._core.arguments import RandomState, as_generator, as_integer
+from segre._core.arguments import RandomState, as_generator, as_integer, check_flags
 from segre._core.arrays import Floats
 from segre._core.fitting import Stopping, as_stopping, bic
 from segre.discrete import MarkovModel
@@ -61,6 +61,7 @@ def fit_latent_tree(
     x, weights, table, states, missing, n_starts, refine, tolerance, max_iterations
         As for `fit_latent_class`.
     """
+    check_flags(refine=refine)
     k, generator = as_integer(hidden_states, "hidden_states", low=1, high=4096), as_generator(rng)
     data = _responses.read(x, weights, table, states, missing)
     stopping = in_total(as_stopping(tolerance, max_iterations), float(data.weights.sum()))

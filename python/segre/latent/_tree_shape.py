@@ -50,8 +50,8 @@ def _distances(data: Responses, k: int) -> Floats:
     if min(sizes) < k:
         label = column_label(int(np.argmin(sizes)), data.layout.names)
         raise InputError(
-            f"{label} has {min(sizes)} categories, too few to measure distances through {k} hidden "
-            "states; give fewer states, leave it out, or give the tree"
+            f"the categories of {label} number {min(sizes)}, too few to measure distances through "
+            f"{k} hidden states; give fewer states, leave it out, or give the tree"
         )
     n_items, size = len(sizes), max(sizes)
     require_memory(16 * (n_items * size) ** 2, "the tables of pairs", "give fewer items")

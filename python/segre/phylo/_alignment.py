@@ -103,11 +103,6 @@ class Alignment(FrozenArrays):
             _data=codes,
         )
 
-    def _replace(self, **changes: Any) -> Self:
-        changed = object.__new__(type(self))
-        changed.__setstate__(vars(self) | changes)
-        return changed
-
     @property
     def n_taxa(self) -> int:
         return len(self.names)
@@ -128,7 +123,7 @@ class Alignment(FrozenArrays):
         if not isinstance(data := self._data, tuple):
             patterns, counts, site_patterns = indexed_columns(data)
             n_states = native.alphabet_tables(self.alphabet)[0]
-            counted = PatternCounts(self.names, patterns, counts, self.alphabet, n_states)
+            counted = PatternCounts._of(self.names, patterns, counts, self.alphabet, n_states)
             vars(self)["_data"] = data = counted, site_patterns
         return data
 

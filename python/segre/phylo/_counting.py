@@ -68,7 +68,7 @@ def _count_array(data: ArrayLike, taxa: Taxa | None, n_states: int) -> PatternCo
         _check_states(states, n_states)
         kept = _kept(names, taxa)
         states, names = states[kept], tuple(names[taxon] for taxon in kept)
-    return PatternCounts(names, *_distinct_states(states, n_states), "plain", n_states)
+    return PatternCounts._of(names, *_distinct_states(states, n_states), "plain", n_states)
 
 
 def _distinct_states(states: NDArray[Any], n_states: int) -> tuple[Codes, Indices]:

@@ -1,13 +1,14 @@
 """Site patterns with their counts, and the tensors that they make."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from segre._core.arrays import Floats, allocate, as_nonnegative, code_type
+from segre._core.arguments import as_integer, check_choice, check_flags
+from segre._core.arrays import Floats, allocate, as_integers, as_nonnegative, code_type
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
 from segre._core.runtime import require_memory, runtime
@@ -69,7 +70,7 @@ class Flattening(FrozenArrays):
         return f"<Flattening: {size}, {self.dropped_sites:g} sites dropped>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class PatternCounts(FrozenArrays):
     """The distinct columns of an alignment and their counts. `count_patterns` makes one.
 
@@ -98,7 +99,46 @@ class PatternCounts(FrozenArrays):
     counts: NDArray[Any]
     alphabet: str
     n_states: int
-    exact: bool = False
+    exact: bool
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        patterns: ArrayLike,
+        counts: ArrayLike,
+        alphabet: str,
+        n_states: int,
+        exact: bool = False,
+    ) -> None:
+        check_flags(exact=exact)
+        check_choice(alphabet, "alphabet", ("dna", "protein", "plain"))
+        n_states = as_integer(n_states, "n_states", low=1, high=2**31 - 1)
+        codes = _as_patterns(patterns, alphabet, n_states)
+        weights = _as_counts(counts, codes.shape[1])
+        if not exact and not (weights % 1).any() and weights.sum() < 2**53:
+            weights = weights.astype(np.int64)
+        taxa = as_names(names, len(codes))
+        self.__setstate__(vars(self._of(taxa, codes, weights, alphabet, n_states, bool(exact))))
+
+    @classmethod
+    def _of(
+        cls,
+        names: tuple[str, ...],
+        patterns: Codes,
+        counts: NDArray[Any],
+        alphabet: str,
+        n_states: int,
+        exact: bool = False,
+    ) -> Self:
+        """For arrays of our own, which need no checks and no copy."""
+        return object.__new__(cls)._replace(
+            names=names,
+            patterns=patterns,
+            counts=counts,
+            alphabet=alphabet,
+            n_states=n_states,
+            exact=exact,
+        )
 
     @classmethod
     def from_tensor(cls, p: ArrayLike, *, names: Iterable[str] | None = None) -> Self:
@@ -114,15 +154,11 @@ class PatternCounts(FrozenArrays):
         for axis, row in enumerate(patterns[::-1]):
             row[:] = cells // n_states**axis % n_states
         counts = tensor.ravel()[cells]
-        return cls(as_names(names, tensor.ndim), patterns, counts, "plain", n_states, exact=True)
+        return cls._of(as_names(names, tensor.ndim), patterns, counts, "plain", n_states, True)
 
     def with_counts(self, counts: ArrayLike) -> Self:
         """The same patterns under other weights, as for a bootstrap replicate or a window."""
-        weights = as_nonnegative(counts, "counts").copy()
-        if weights.shape != self.counts.shape:
-            remedy = f"give one weight for each of the {len(self.counts)} patterns"
-            raise InputError(f"counts has shape {weights.shape}; {remedy}")
-        return replace(self, counts=weights)
+        return self._replace(counts=_as_counts(counts, len(self.counts)))
 
     @property
     def n_taxa(self) -> int:
@@ -188,13 +224,13 @@ class PatternCounts(FrozenArrays):
         patterns, _, merged = indexed_columns(self.patterns[taxa])
         counts = np.bincount(merged, self.counts, patterns.shape[1]).astype(self.counts.dtype)
         names = tuple(self.names[taxon] for taxon in taxa)
-        return replace(self, names=names, patterns=patterns, counts=counts)
+        return self._replace(names=names, patterns=patterns, counts=counts)
 
     def _observations(self) -> Observations:
         """For the models of `segre.discrete`, which know nothing of alphabets."""
         n_codes = 0 if self.alphabet == "plain" else len(native.alphabet_tables(self.alphabet)[2])
         codes = np.arange(self.n_states, n_codes + _GAP, dtype=np.int8).reshape(-1, 1, 1)
-        alone = (replace(self, names=("",), patterns=code, counts=np.ones(1)) for code in codes)
+        alone = (self._replace(names=("",), patterns=code, counts=np.ones(1)) for code in codes)
         sets = np.array([site.to_dense() > 0 for site in alone], float).reshape(-1, self.n_states)
         patterns, weights, *_ = self._native(self.patterns.dtype)
         return Observations(self.names, patterns, weights, self.n_states, sets)
@@ -209,6 +245,28 @@ class PatternCounts(FrozenArrays):
         size = f"{self.n_taxa} taxa, {self.n_states} states, {len(self.counts)} patterns"
         total = "exact" if self.exact else f"{self.n_sites:.15g} sites"
         return f"<PatternCounts: {size}, {total}>"
+
+
+def _as_patterns(patterns: ArrayLike, alphabet: str, n_states: int) -> Codes:
+    low, high = -1, n_states - 1
+    if alphabet != "plain":
+        own, _, letters = native.alphabet_tables(alphabet)
+        if n_states != own:
+            raise InputError(f"n_states is {n_states}; give {own} for the alphabet {alphabet!r}")
+        low, high = _GAP, _GAP + len(letters) - 1
+    remedy = f"give codes from {low} to {high}"
+    codes = as_integers(patterns, "patterns", low=low, high=high, remedy=remedy)
+    if codes.ndim != 2 or len(codes) == 0:
+        raise InputError(f"patterns has shape {codes.shape}; give (n_taxa, n_patterns)")
+    return np.array(codes, code_type(n_states), order="C")
+
+
+def _as_counts(counts: ArrayLike, n_patterns: int) -> NDArray[Any]:
+    weights = as_nonnegative(counts, "counts").copy()
+    if weights.shape != (n_patterns,):
+        remedy = f"give one weight for each of the {n_patterns} patterns"
+        raise InputError(f"counts has shape {weights.shape}; {remedy}")
+    return weights
 
 
 def spell(rows: Iterable[Codes], alphabet: str) -> list[str]:

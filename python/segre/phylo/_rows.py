@@ -1,6 +1,6 @@
 """Setting aside the rows that add nothing to a search: copies of another row, and empty ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def as_sites(counts: PatternCounts) -> PatternCounts:
     if not counts.n_sites:
         raise InputError("the data have no sites; give at least one")
     if counts.exact:
-        return replace(counts, counts=counts.counts * (_EXACT_SITES / counts.n_sites))
+        return counts._replace(counts=counts.counts * (_EXACT_SITES / counts.n_sites))
     return counts
 
 
