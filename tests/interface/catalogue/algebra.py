@@ -1,0 +1,49 @@
+import numpy as np
+
+from segre import algebra
+from segre.graphs import DAG
+
+from ..calls import call, queries, records
+from .data import FACTORS, HALVES, OTHER_TREE
+
+SQUARE, TABLE = algebra.independence([2, 2]), FACTORS[0].astype(np.int64)
+SWAP = np.array([[[1, -1], [-1, 1]]])
+EQUATIONS = algebra.independence([2, 2]).invariants(2)
+(DETERMINANT,) = EQUATIONS
+CHAIN = DAG("a -> b -> c")
+
+CALLS = [
+    call(algebra.Equations, [DETERMINANT]),
+    call(EQUATIONS.contains, FACTORS[0]),
+    call(DETERMINANT.residual, FACTORS[0]),
+    call(DETERMINANT.__call__, FACTORS[0]),
+    call(algebra.Variety, lambda a, b: [a * a, a * b, b * b], ["s", "t"]),
+    call(SQUARE.contains, FACTORS[0], 2),
+    call(SQUARE.ideal, time_limit=60.0, needs=("Singular",)),
+    call(SQUARE.invariants, 2),
+    call(SQUARE.markov_basis, time_limit=60.0, needs=("4ti2-markov", "markov")),
+    call(SQUARE.point, HALVES),
+    call(algebra.edge_invariants, OTHER_TREE, 2),
+    call(algebra.exact_test, TABLE, SQUARE, n_resamples=100, moves=SWAP, time_limit=60.0),
+    call(algebra.factor_analysis, 4, 1),
+    call(algebra.flattening_minors, [2, 2, 2], [0], 1),
+    call(algebra.gaussian_independence_minors, ["x", "y", "z"], "x", "z", ["y"]),
+    call(algebra.group_based, OTHER_TREE, "CFN"),
+    call(algebra.hierarchical, [[0, 1], [2]], [2, 2, 2]),
+    call(algebra.independence, [2, 3]),
+    call(algebra.independence_minors, [2, 2, 2], 0, 1, [2]),
+    call(algebra.markov_minors, CHAIN, family="discrete", states={"a": 2, "b": 2, "c": 2}),
+    call(algebra.mixture, SQUARE, 2),
+    call(algebra.rbm, 2, 1),
+    call(algebra.secant, [2, 2], 2),
+    call(algebra.strassen_equations, [3, 2, 2], 2),
+    call(algebra.tetrads, 4),
+    call(algebra.trek_minors, DAG("h -> {a b}; c"), 1, hidden=["h"]),
+    call(algebra.variety, CHAIN, family="discrete", states=[2, 2, 2], hidden=["b"]),
+    call(algebra.veronese, 2, 2),
+    *queries(EQUATIONS, DETERMINANT, SQUARE),
+    *records(EQUATIONS.contains(TABLE)),
+    *records(
+        algebra.exact_test(TABLE, algebra.independence([2, 2]), moves=SWAP, n_resamples=20, rng=0)
+    ),
+]

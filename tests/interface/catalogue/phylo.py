@@ -1,0 +1,59 @@
+"""`phylo`, and the converters of `compat`."""
+
+import numpy as np
+
+from segre import compat, phylo
+from segre.phylo import Alignment, PatternCounts
+
+from ..calls import Made, call, file_of, queries, records
+from .data import OTHER_TREE, SITES, TABLE, TREE, VECTOR
+
+NAMES = ["a", "b", "c", "d"]
+ALIGNMENT = Alignment(NAMES, ["".join("ACGT"[state] for state in row) for row in SITES])
+LOCI = {"one": ALIGNMENT, "two": ALIGNMENT}
+COUNTS = phylo.count_patterns(ALIGNMENT)
+SPLITS, QUARTETS = [[0, 1], [0, 2]], np.array([[0, 1, 2, 3]])
+SPECIES = {"0": "w", "1": "x", "2": "y", "3": "z"}
+SCORES, WINDOWS = phylo.quartet_scores(SITES), phylo.window_split_scores(SITES, SPLITS, window=30)
+ASSEMBLY = phylo.assemble_quartets(NAMES, QUARTETS, [[3, 1, 0]], rng=0)
+FIT, VOTED = phylo.infer_tree(SITES, rng=0).fit, phylo.infer_tree(SITES, method="erik2", rng=0)
+
+CALLS = [
+    call(Alignment, ["a", "b"], ["AC", "A-"]),
+    call(PatternCounts, NAMES, SITES[:, :3], VECTOR, "dna", 4),
+    call(PatternCounts.from_tensor, TABLE, names=NAMES[:3]),
+    call(COUNTS.flatten, ["a", 2]),
+    call(COUNTS.with_counts, np.arange(float(len(COUNTS.counts)))),
+    call(phylo.assemble_quartets, NAMES, QUARTETS, np.array([[3.0, 1, 0]])),
+    call(phylo.count_patterns, SITES, [2, 0], n_states=4),
+    call(phylo.distances, SITES, [2, 0], n_states=4),
+    call(
+        phylo.infer_tree,
+        SITES,
+        method="erik2",
+        species=SPECIES,
+        outgroup=["w"],
+        bootstrap=2,
+        resample=10,
+    ),
+    call(phylo.join_alignments, LOCI),
+    call(phylo.one_snp_per_locus, phylo.join_alignments(LOCI)),
+    call(phylo.quartet_scores, SITES, quartets=QUARTETS, species=SPECIES, rank=4),
+    call(phylo.read_alignment, file_of(">a\nAC\n>b\nAG\n")),
+    call(phylo.read_species, file_of("a\tx\nb\ty\n"), samples=["a", "b"]),
+    call(phylo.read_tree, file_of("(a,b,c);")),
+    call(phylo.read_trees, file_of("(a,b,c);")),
+    call(phylo.split_scores, SITES, SPLITS, rank=4),
+    call(phylo.subflattening, SITES, [0, 1]),
+    call(phylo.window_split_scores, SITES, SPLITS, window=30, step=15, rank=4),
+    call(phylo.write_alignment, ALIGNMENT, "written.fasta"),
+    call(phylo.write_tree, TREE, "written.nwk"),
+    call(phylo.write_trees, [TREE, OTHER_TREE], "written.nex"),
+    call(compat.from_biopython, Made(lambda: compat.to_biopython(TREE))),
+    call(compat.from_dendropy, Made(lambda: compat.to_dendropy(TREE))),
+    call(compat.to_biopython, ALIGNMENT),
+    call(compat.to_dendropy, TREE),
+    *queries(ALIGNMENT, COUNTS, COUNTS.flatten([0])),
+    *records(COUNTS.flatten([0]), SCORES, WINDOWS, ASSEMBLY, ASSEMBLY.weight),
+    *records(FIT, FIT.edges[0], VOTED, VOTED.quartets),
+]

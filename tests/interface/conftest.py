@@ -1,0 +1,8 @@
+import pytest
+
+collect_ignore = ["catalogue"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

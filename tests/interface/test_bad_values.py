@@ -1,0 +1,43 @@
+import tomllib
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from .catalogue import CHECKED, cases
+from .checks import is_ordinary, outcomes
+from .values import slots
+
+
+def _read_accepted():
+    sections = tomllib.loads(Path(__file__).with_name("accepted.toml").read_text())
+    found = defaultdict(dict)
+    for section, outcome in [("answered", "accepted"), ("with-nan", "accepted as NaN")]:
+        for labels, places in sections[section].items():
+            for place in places.split():
+                found[place].update(dict.fromkeys(labels.split(), outcome))
+    return dict(found)
+
+
+ACCEPTED = _read_accepted()
+
+
+@pytest.mark.parametrize("call", cases(CHECKED))
+def test_a_bad_value_is_refused_by_name_or_is_known_to_have_an_answer(call):
+    faults = []
+    for slot, label, outcome in outcomes(call):
+        place = f"{call.name}:{slot.name}"
+        expected = ACCEPTED.get(place, {}).get(label, "refused")
+        allowed = {expected}
+        if expected == "refused" and is_ordinary(call, slot, label):
+            allowed.add("accepted")
+        if slot.value is None:  # Another entry gives this argument, and here it may clash.
+            allowed.add("refused")
+        if outcome not in allowed:
+            faults.append(f"{place} with {label}: {outcome}")
+    assert faults == []
+
+
+def test_the_list_of_accepted_values_names_only_real_arguments():
+    places = {f"{call.name}:{slot.name}" for call in CHECKED for slot in slots(call)}
+    assert ACCEPTED.keys() - places == set()
