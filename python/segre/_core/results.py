@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from segre._core.arrays import frozen
+from segre._core.stored import Stored
 
 
-class FrozenArrays:
+class FrozenArrays(Stored):
     """Keeps the arrays of a frozen dataclass read-only, also after pickling or copying."""
 
     def __post_init__(self) -> None:

@@ -11,6 +11,7 @@ from segre._core.arguments import as_number, is_iterable
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.results import FrozenArrays
+from segre._core.stored import Stored
 from segre.algebra._coordinates import Coordinates
 from segre.algebra._polynomial import Polynomial, common_coordinates, macaulay2_names
 
@@ -67,7 +68,7 @@ def counted(count: int, noun: str) -> str:
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Equations:
+class Equations(Stored):
     """An immutable sequence of polynomials in the same coordinates, to test or to export.
 
     Examples

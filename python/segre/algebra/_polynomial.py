@@ -15,6 +15,7 @@ from segre._core.arguments import as_integer
 from segre._core.arrays import Floats, Indices
 from segre._core.errors import InputError
 from segre._core.optional import require
+from segre._core.stored import Stored
 from segre.algebra._coordinates import Coordinates
 
 # Coordinates in ascending order, with repeats for powers.
@@ -49,7 +50,7 @@ def macaulay2_names(coordinates: Coordinates) -> list[str]:
     return [f"{coordinates.letter}_({at})" for at in subscripts]
 
 
-class Polynomial:
+class Polynomial(Stored):
     """An immutable polynomial with rational coefficients in the coordinates of a tensor.
 
     `Variety.invariants` and the closed forms make them, and `Variety.variables` gives the

@@ -15,6 +15,7 @@ from segre._core.arguments import RandomState, as_generator, as_integer, as_list
 from segre._core.arrays import Indices, as_floats
 from segre._core.errors import InputError, TooLargeError
 from segre._core.runtime import require_memory, runtime
+from segre._core.stored import Stored
 from segre._native import algebra as native
 from segre.algebra import _ideals, _lifting, _programs
 from segre.algebra._circuit import Circuit
@@ -32,7 +33,7 @@ _HIGHEST_EXACT_DEGREE = 10**5
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Variety:
+class Variety(Stored):
     """The closure of the cone over the image of a rational map: a model, without its inequalities.
 
     Its equations are the homogeneous polynomials that vanish on the model. To learn the

@@ -9,6 +9,7 @@ import numpy as np
 from segre._core.arrays import Floats
 from segre._core.fitting import aic, as_stopping, bic, warn_unconverged
 from segre._core.runtime import progress, report
+from segre._core.stored import Stored
 from segre.boltzmann._inputs import Booleans, pack, unpack
 from segre.boltzmann._machine import QUICK_TERMS, Machine
 
@@ -18,7 +19,7 @@ MAX_FIT_TERMS = 2**35
 
 
 @dataclass(frozen=True, eq=False)
-class BoltzmannFit(Generic[_Model]):
+class BoltzmannFit(Stored, Generic[_Model]):
     """The result of fitting an `RBM` or an `Ising` model.
 
     Attributes

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from segre._core.arguments import RandomState, as_generator, as_integer, check_flags
 from segre._core.errors import InputError
+from segre._core.stored import Stored
 from segre.decompose._checks import ROUNDING, as_rtol, as_tensor
 from segre.decompose._divergence import diverging_terms
 from segre.decompose._linear import matrix_rank, rescaled
@@ -29,7 +30,7 @@ _RANKS_TRIED = 8
 
 
 @dataclass(frozen=True, eq=False)
-class RankBounds:
+class RankBounds(Stored):
     """The result of `rank_bounds`: ``lower <= rank <= upper``."""
 
     __module__ = "segre.decompose"

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError, TooLargeError
+from segre._core.stored import Stored
 from segre.decompose._checks import ROUNDING, as_rtol
 from segre.decompose._grouping import three_groups
 from segre.decompose._linear import triangle, unit_columns
@@ -27,7 +28,7 @@ Verdict = Literal["unique", "not unique", "undecided"]
 
 
 @dataclass(frozen=True)
-class Uniqueness:
+class Uniqueness(Stored):
     """The result of `uniqueness`. It is true only if the verdict is ``"unique"``."""
 
     __module__ = "segre.decompose"

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from segre._core.arrays import Floats
+from segre._core.stored import Stored
 from segre.discrete._nodes import Nodes
 from segre.discrete._parameters import Parameters
 from segre.tensor._jacobian import jacobian_rank
@@ -18,7 +19,7 @@ RANK_TOLERANCE = 1e-11
 
 
 @dataclass(frozen=True)
-class Identifiability:
+class Identifiability(Stored):
     """Whether the leaves' distribution fixes the parameters, up to relabelling hidden states.
 
     It is true only if `verdict` is ``"identifiable"``.

@@ -18,6 +18,7 @@ from segre._core.arguments import (
 from segre._core.arrays import Floats, as_integers, code_type
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
+from segre._core.stored import Stored
 from segre._native import tree as native
 from segre.discrete import _substitution, _surgery
 from segre.discrete._edges import tree_of_edges
@@ -32,7 +33,7 @@ _EQUAL_BASES = (0.25,) * 4
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class MarkovModel:
+class MarkovModel(Stored):
     """A root distribution and a transition matrix on each edge, or a mixture of such classes.
 
     The leaves are observed and the inner nodes hidden. Nodes may have any number of children and

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from segre._core.arguments import as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.stored import Stored
 from segre.discrete._identifiability import RANK_TOLERANCE, Identifiability
 from segre.discrete._markov import MarkovModel
 from segre.discrete._nodes import Nodes
@@ -22,7 +23,7 @@ _N_CONTRASTS = 24
 
 
 @dataclass(frozen=True)
-class MarkovRecovery:
+class MarkovRecovery(Stored):
     """The result of `recover_markov_model`.
 
     Attributes

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from segre._core.arguments import RandomState, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
+from segre._core.stored import Stored
 
 Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 
@@ -18,7 +19,7 @@ Seed: TypeAlias = "int | np.random.RandomState | np.random.Generator | None"
 _COLLINEAR = 1e-10
 
 
-class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Transformer(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """An estimator whose `transform` has a column for each row of ``components_``."""
 
     components_: Floats

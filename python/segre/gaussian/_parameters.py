@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from segre._core.errors import InputError
+from segre._core.stored import Stored
 from segre.gaussian._data import Variables, as_scalar
 from segre.graphs._notation import BIDIRECTED, DIRECTED, UNDIRECTED, parse, quote
 
@@ -59,7 +60,7 @@ def read_values(values: Any, argument: str, variables: Variables) -> dict[Entry,
     return found
 
 
-class Parameters(Mapping[Any, float]):
+class Parameters(Stored, Mapping[Any, float]):
     """Read-only values by name. Any spelling of an edge finds it, as does (parent, child)."""
 
     def __init__(self, values: Mapping[Entry, float], variables: Variables) -> None:

@@ -11,6 +11,7 @@ from segre._core.arguments import check_choice, is_iterable
 from segre._core.errors import InputError
 from segre._core.labels import is_hashable
 from segre._core.runtime import require_memory
+from segre._core.stored import Stored
 from segre._core.wording import suggestion
 from segre.graphs import _separation
 from segre.graphs._independence import Independence
@@ -40,7 +41,7 @@ _MOST_IN_NOTEBOOK = 40
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class Graph:
+class Graph(Stored):
     """The base of the graph classes. Inside, a node is its position in `nodes`."""
 
     _KINDS: ClassVar[tuple[str, ...]]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from segre._core.runtime import report, require_memory
+from segre._core.stored import Stored
 from segre.graphs._flow import DisjointPaths
 from segre.graphs._treks import half_trek_arcs
 from segre.graphs._walks import reachable
@@ -18,7 +19,7 @@ _BYTES_PER_ARC = 120
 
 
 @dataclass(frozen=True)
-class HalfTrekCriterion:
+class HalfTrekCriterion(Stored):
     """Whether a mixed graph's coefficients follow from the covariance, for almost all values.
 
     Attributes

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from segre._core.stored import Stored
 from segre.graphs._notation import quote
 
 
@@ -26,7 +27,7 @@ Independence.__module__ = "segre.graphs"
 
 
 @dataclass(frozen=True)
-class IndependenceTest:
+class IndependenceTest(Stored):
     """A test of conditional independence. A small `pvalue` is evidence of dependence."""
 
     __module__ = "segre.graphs"

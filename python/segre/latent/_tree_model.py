@@ -11,6 +11,7 @@ from segre._core.arguments import RandomState, as_integer
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
 from segre._core.labels import Names, as_names
+from segre._core.stored import Stored
 from segre.discrete import Identifiability, MarkovModel
 from segre.discrete._observations import Observations
 from segre.discrete._variables import States, as_states
@@ -47,7 +48,7 @@ class LeafData:
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class LatentTreeModel:
+class LatentTreeModel(Stored):
     """A `MarkovModel` whose leaves are items, and whose data are rows of categories.
 
     Parameters

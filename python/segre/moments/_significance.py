@@ -21,6 +21,7 @@ from segre._core.errors import InputError
 from segre._core.fitting import chi_squared_tail
 from segre._core.labels import column_label, variable_index
 from segre._core.rounds import repeat
+from segre._core.stored import Stored
 from segre.moments._estimates import estimate_cumulants
 from segre.moments._samples import Samples
 from segre.moments._sums import require_room
@@ -34,7 +35,7 @@ _TIE = 1e-10
 
 
 @dataclass(frozen=True)
-class Significance:
+class Significance(Stored):
     """The outcome of a test. A small `pvalue` is evidence against the `null` hypothesis."""
 
     __module__ = "segre.moments"

@@ -12,6 +12,7 @@ from segre._core.arguments import RandomState, check_ordered, draw_seed, is_iter
 from segre._core.arrays import as_nonnegative
 from segre._core.errors import InputError
 from segre._core.runtime import runtime
+from segre._core.stored import Stored
 from segre._native import phylo as native
 from segre.graphs import Tree
 from segre.phylo._outgroups import rooted
@@ -35,7 +36,7 @@ QuartetWeight.__module__ = "segre.phylo"
 
 
 @dataclass(frozen=True)
-class QuartetAssembly:
+class QuartetAssembly(Stored):
     """A tree assembled from quartets.
 
     Attributes

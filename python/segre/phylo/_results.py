@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from segre._core.stored import Stored
 from segre.discrete import MarkovModel
 from segre.graphs import Tree
 from segre.phylo._assembly import QuartetWeight
@@ -9,7 +10,7 @@ from segre.phylo._likelihood import LikelihoodFit
 
 
 @dataclass(frozen=True)
-class QuartetCensus:
+class QuartetCensus(Stored):
     """Counts of quartets of samples.
 
     Attributes
@@ -31,7 +32,7 @@ class QuartetCensus:
 
 
 @dataclass(frozen=True)
-class TreeResult:
+class TreeResult(Stored):
     """A tree and how it was reached.
 
     Attributes
