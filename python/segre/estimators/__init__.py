@@ -1,8 +1,8 @@
 """segre's models as scikit-learn estimators, for pipelines and model selection."""
 
-from segre._core.optional import require
+from segre._core import optional as _optional
 
-require("sklearn", "scikit-learn", "segre.estimators")
+_optional.require("sklearn", "scikit-learn", "segre.estimators")
 
 from segre.estimators._jade import JADE  # noqa: E402
 from segre.estimators._latent_class import LatentClass  # noqa: E402

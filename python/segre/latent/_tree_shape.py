@@ -50,7 +50,7 @@ def _distances(data: Responses, k: int) -> Floats:
     if min(sizes) < k:
         label = column_label(int(np.argmin(sizes)), data.layout.names)
         raise InputError(
-            f"the categories of {label} number {min(sizes)}, too few to measure distances through "
+            f"{label} has too few categories ({min(sizes)}) to measure distances through "
             f"{k} hidden states; give fewer states, leave it out, or give the tree"
         )
     n_items, size = len(sizes), max(sizes)
