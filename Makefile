@@ -21,7 +21,7 @@ build: $(VENV)/installed
 
 test: build
 	cargo test --workspace --exclude segre-bindings --locked --quiet
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
 test-install: dist
 	tests/install.sh $(BIN)

@@ -12,11 +12,8 @@ diff <(tar -tzf dist/*.tar.gz | cut -d/ -f2- | grep -vx PKG-INFO | sort) \
     <(git ls-files --cached --others --exclude-standard -- python rust Cargo.toml Cargo.lock \
         pyproject.toml README.md LICENSE CITATION.cff | sort)
 
-# Cargo reuses the checkout's compiled dependencies. It gets a copy, or else a later build in the checkout
-# could take what was compiled from the last commit for its own.
-mkdir "$scratch/target"
-cp -pR "${CARGO_TARGET_DIR:-target}/release" "$scratch/target"
-export CARGO_TARGET_DIR="$scratch/target"
+# The wheel tries the optimised code. The other two try the packaging, and compile in a seventh of the time.
+export CARGO_TARGET_DIR="$scratch/target" CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
 unset VIRTUAL_ENV PYO3_PYTHON PYTHONPATH
 
 # The least version of each dependency that pyproject.toml allows.

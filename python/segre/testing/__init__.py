@@ -18,3 +18,7 @@ def __getattr__(name: str) -> ModuleType:
     if name in __all__:
         return importlib.import_module(f"segre.testing.{name}")
     raise AttributeError(f"module 'segre.testing' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *(name for name in globals() if name[0] == "_")})

@@ -20,9 +20,9 @@ Examples
 >>> check_cumulant(segre.moments.cumulant, max_examples=5)
 """
 
-from segre._core.optional import require
+from segre._core import optional as _optional
 
-require("hypothesis", "hypothesis", __name__)
+_optional.require("hypothesis", "hypothesis", __name__)
 
 # ruff: noqa: E402
 from segre.testing.laws._decompositions import check_decomposition, check_tucker

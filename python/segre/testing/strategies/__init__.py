@@ -5,9 +5,9 @@ two ends of a range, such as `min_nodes` and `max_nodes`, are plain numbers. Imp
 raise Hypothesis's ``InvalidArgument``.
 """
 
-from segre._core.optional import require
+from segre._core import optional as _optional
 
-require("hypothesis", "hypothesis", __name__)
+_optional.require("hypothesis", "hypothesis", __name__)
 
 # ruff: noqa: E402
 from segre.testing.strategies._algebra import rational_maps, varieties
