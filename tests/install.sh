@@ -12,29 +12,31 @@ diff <(tar -tzf dist/*.tar.gz | cut -d/ -f2- | grep -vx PKG-INFO | sort) \
     <(git ls-files --cached --others --exclude-standard -- python rust Cargo.toml Cargo.lock \
         pyproject.toml README.md LICENSE CITATION.cff | sort)
 
-# The wheel tries the optimised code. The other two try the packaging, and compile in a seventh of the time.
-export CARGO_TARGET_DIR="$scratch/target" CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
 unset VIRTUAL_ENV PYO3_PYTHON PYTHONPATH
 
-# The least version of each dependency that pyproject.toml allows.
+# The least version of each dependency that pyproject.toml allows. They have no wheels for Python 3.13.
 grep '^dependencies' pyproject.toml | grep -o '[a-z]*>=[0-9.]*' | tr '>' '=' >"$scratch/oldest"
+"$bin/python" --version | grep -q ' 3\.1[12]\.' || : >"$scratch/oldest"
 
 cp examples/primates.nex "$scratch"
 cd "$scratch"
-expected=$("$bin/segre" tree primates.nex 2>/dev/null)
 
-install_and_run() {
+install() {
     "$bin/python" -m venv --clear clean
     clean/bin/pip install --quiet --no-compile "$@"
-    [ "$(clean/bin/segre tree primates.nex 2>/dev/null)" = "$expected" ]
-    clean/bin/python "$checkout/tests/smoke.py"
-    echo "installed from $1 and ran"
+    echo "installed from $1"
 }
 
-# The least versions have no wheels for Python 3.13 or later.
-"$bin/python" --version | grep -q ' 3\.1[12]\.' || : >oldest
-install_and_run "$checkout"/dist/*.whl --constraint oldest
-install_and_run "git+file://$checkout"
+install "$checkout"/dist/*.whl --constraint oldest
+expected=$("$bin/segre" tree primates.nex 2>/dev/null)
+[ "$(clean/bin/segre tree primates.nex 2>/dev/null)" = "$expected" ]
+clean/bin/python "$checkout/tests/smoke.py"
+
+# The wheel tried the optimised code. These two try the packaging, so they take the quickest build.
 # The archive comes last: its files bear an old date, so cargo checks that each source is there and
 # then reuses what it compiled from the clone.
-install_and_run "$checkout"/dist/*.tar.gz
+export CARGO_TARGET_DIR="$scratch/target" CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
+for source in "git+file://$checkout" "$checkout"/dist/*.tar.gz; do
+    install "$source"
+    clean/bin/python "$checkout/tests/smoke.py" --quick
+done

@@ -1,10 +1,14 @@
-"""Tries an installed segre that has no extras, on any platform: `python tests/smoke.py`."""
+"""Tries an installed segre that has no extras, on any platform: `python tests/smoke.py`.
+
+It tries each SIMD level, or with `--quick` only the widest.
+"""
 
 import importlib
 import importlib.metadata
 import importlib.util
 import os
 import subprocess
+import sys
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -96,8 +100,9 @@ if __name__ == "__main__":
     check_the_files()
     check_the_imports()
     check_that_missing_packages_are_named()
-    for level in simd_levels():
+    levels = simd_levels()[-1:] if "--quick" in sys.argv else simd_levels()
+    for level in levels:
         os.environ["SEGRE_SIMD"] = level
         check_the_kernels()
         check_the_command()
-    print(f"segre {segre.__version__} runs at the levels {', '.join(simd_levels())}")
+    print(f"segre {segre.__version__} runs with {', '.join(levels)}")

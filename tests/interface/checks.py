@@ -113,7 +113,6 @@ _OTHER_NAMES = {
     "facets": ["the graph"],
     "graph": ["the edge", "a facet"],
     "matrices": ["the matrix of"],
-    "missing": ["too few to measure"],
     "names": ["no variable"],
     "nodes": ["no variable"],
     "parametrization": ["the coordinate", "the map"],

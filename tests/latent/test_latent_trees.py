@@ -53,7 +53,7 @@ def test_a_given_tree_may_have_more_states_than_categories():
     fit = fit_latent_tree(x, 3, tree=Tree.from_newick("((0,2),1,3);"), n_starts=2, rng=0)
     assert "3 categories" in fit.fallback
     assert fit.log_likelihood == pytest.approx(fit.model.log_likelihood(x))
-    with pytest.raises(InputError, match=r"column 0 has too few categories \(2\)"):
+    with pytest.raises(InputError, match=r"column 0 has too few categories \(2, not"):
         fit_latent_tree(x, 3)
     with pytest.raises(InputError, match="name the leaves"):
         fit_latent_tree(x, 2, tree=BUSH)

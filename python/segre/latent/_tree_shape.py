@@ -50,8 +50,9 @@ def _distances(data: Responses, k: int) -> Floats:
     if min(sizes) < k:
         label = column_label(int(np.argmin(sizes)), data.layout.names)
         raise InputError(
-            f"{label} has too few categories ({min(sizes)}) to measure distances through "
-            f"{k} hidden states; give fewer states, leave it out, or give the tree"
+            f"{label} has too few categories ({min(sizes)}, not counting missing values) to "
+            f"measure distances through {k} hidden states; give fewer states, leave it out, or "
+            "give the tree"
         )
     n_items, size = len(sizes), max(sizes)
     require_memory(16 * (n_items * size) ** 2, "the tables of pairs", "give fewer items")
