@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ from hypothesis import HealthCheck, settings
 import segre
 from segre._native.runtime import simd_levels
 from segre.graphs import Tree
+
+# A shell's background job ignores Ctrl-C, and the tests of interruption would then run for hours.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Doctests are collected from the names that a package holds, so load the lazy ones.
 for package in (segre.discrete, segre.graphs, segre.plot):
