@@ -299,6 +299,17 @@ mod tests {
     }
 
     #[test]
+    fn endless_changes_are_as_much_evidence_as_the_prior_of_their_factor() {
+        let shape = Shape::plain(1e9);
+        let tally = Tally { seen: rates(&shape), expected: rates(&shape) };
+        // Three kinds of change share a target's factor, and the factors' variances add.
+        for (strengths, limit) in STRENGTHS.into_iter().zip([2.7, 3.0, 27.0]) {
+            let Tally { seen, expected } = shape.evidence(&tally, strengths);
+            assert!((seen[0][1] - limit).abs() < 1e-5 && (expected[2][0] - limit).abs() < 1e-5);
+        }
+    }
+
+    #[test]
     fn recentring_keeps_the_rates_and_pleases_the_prior() {
         for (seed, strengths) in (0..12).zip(STRENGTHS.into_iter().cycle()) {
             let start = random_shape(&mut stream(seed, 0)).within(strengths).with_length(0.1);

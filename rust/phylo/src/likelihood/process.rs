@@ -7,7 +7,7 @@ use crate::patterns::Patterns;
 /// Imagined events that keep rare states and rare changes possible.
 const PSEUDO_COUNT: f64 = 0.5;
 /// Imagined sites that pull a class's root distribution toward the shared frequencies.
-const ROOT_PSEUDO_SITES: f64 = 20.0;
+pub(super) const ROOT_PSEUDO_SITES: f64 = 20.0;
 
 /// The shapes of the gamma priors on an edge's factors: so many imagined substitutions follow
 /// the shared process. Infinity allows no straying.

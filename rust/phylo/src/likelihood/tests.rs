@@ -257,6 +257,32 @@ fn newton_steps_find_the_gamma_shape_and_the_scale() {
 }
 
 #[test]
+fn the_root_takes_the_states_that_are_expected_there() {
+    let (ctx, (tree, codes)) = (Context::new(1), evolved(6, 300, 4, &mut stream(6, 0)));
+    let mut fit = fitted(&ctx, tree, &codes, &[1.0; 300]);
+    fit.process.strengths = Strengths { composition: 9.0, exchange: 27.0 };
+    let (shapes, root) = (shapes_of(&fit), fit.process.root.clone());
+    // The derivative by the logarithm of a probability is the expected count of its state.
+    let mut count = |class: usize, state: usize| {
+        let [lower, higher] = [-0.01f32, 0.01].map(|step| {
+            fit.process.root[class][state] = root[class][state] * step.exp();
+            reference(&fit, &shapes)
+        });
+        fit.process.root.clone_from(&root);
+        (higher - lower) / 0.02
+    };
+    let counts = [0, 1, 2, 3].map(|class| [0, 1, 2, 3].map(|state| count(class, state)));
+    fit.update_process().unwrap();
+    for (found, counts) in fit.process.root.iter().zip(counts) {
+        let total = counts.iter().sum::<f64>() + process::ROOT_PSEUDO_SITES;
+        for state in 0..4 {
+            let prior = process::ROOT_PSEUDO_SITES * f64::from(fit.process.frequencies[state]);
+            assert!((f64::from(found[state]) - (counts[state] + prior) / total).abs() < 1e-4);
+        }
+    }
+}
+
+#[test]
 fn each_site_goes_to_the_class_of_its_mean_speed() {
     let (ctx, (tree, codes)) = (Context::new(1), evolved(20, 60, 4, &mut stream(5, 0)));
     let data = Patterns::new(&codes, 20, &[2.0; 60], Alphabet::Dna).unwrap();
