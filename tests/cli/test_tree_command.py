@@ -109,7 +109,7 @@ def test_the_summary_says_what_was_undecided(segre_command, primates):
             [],
             ["line 2", "cut off"],
         ),
-        (gzip.compress(FOUR.encode())[:-9], [], ["gzip"]),
+        (gzip.compress(FOUR.encode(), mtime=0)[:-9], [], ["gzip"]),
         (FOUR, ["--species", "map.txt"], ["map.txt", "matches no sample"]),
         (FOUR, ["--outgroup", "a,zebra"], ["outgroup", "'zebra'"]),
     ],
