@@ -70,6 +70,13 @@ def test_gamma_rates_are_conditional_means(shape):
     assert_allclose(gamma_rates(shape, 3), means, rtol=1e-6)
 
 
+def test_gamma_rates_reach_their_limits():
+    for shape in (1e-9, 1e-320):
+        assert_allclose(gamma_rates(shape), [0, 0, 0, 4], atol=1e-12)
+    for shape in (1e14, 1e17, 1e30, 1e300):
+        assert_allclose(gamma_rates(shape), 1, rtol=1e-6)
+
+
 def test_the_likelihood_agrees_with_iqtree(tmp_path):
     program = next(filter(None, map(shutil.which, ["iqtree2", "iqtree3", "iqtree"])), None)
     if program is None:

@@ -23,7 +23,8 @@ def gamma_rates(shape: float, n_classes: int = 4) -> Floats:
     """
     from scipy.special import gammainc, gammaincinv  # Slow to import.
 
-    shape = as_number(shape, "shape", positive=True)
+    # Past these shapes the rates are at their limits, and the quantiles are lost in rounding.
+    shape = min(max(as_number(shape, "shape", positive=True), 1e-30), 1e15)
     n_classes = as_integer(n_classes, "n_classes", low=1, high=10**6)
     bounds = gammaincinv(shape, np.arange(n_classes + 1) / n_classes)
     return np.asarray(n_classes * np.diff(gammainc(shape + 1, bounds)), np.float64)
