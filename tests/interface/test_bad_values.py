@@ -1,8 +1,11 @@
+import os
 import tomllib
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
+
+from segre import InputError
 
 from .catalogue import CHECKED, cases
 from .checks import is_ordinary, outcomes
@@ -41,3 +44,14 @@ def test_a_bad_value_is_refused_by_name_or_is_known_to_have_an_answer(call):
 def test_the_list_of_accepted_values_names_only_real_arguments():
     places = {f"{call.name}:{slot.name}" for call in CHECKED for slot in slots(call)}
     assert ACCEPTED.keys() - places == set()
+
+
+WITH_PATHS = [call for call in CHECKED if call.arguments.keys() & {"path", "checkpoint"}]
+
+
+@pytest.mark.parametrize("call", cases(WITH_PATHS))
+def test_a_name_that_no_file_can_have_is_refused(call):
+    (argument,) = call.arguments.keys() & {"path", "checkpoint"}
+    for letter in ["\0"] if os.name == "nt" else ["\0", "\ud800"]:
+        with pytest.raises(InputError, match=f"{argument} is .*, which no file can be called"):
+            call.fresh().run(**{argument: f"{letter}{call.fresh().arguments[argument]}"})

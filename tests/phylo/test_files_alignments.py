@@ -321,7 +321,7 @@ def test_what_is_not_a_file_is_refused(tmp_path, read):
         (tmp_path / "absent", "absent: there is no such file"),
         (tmp_path, "directory"),
         ("two\nlines", r"^two\\nlines: "),
-        ("nul\0", "cannot read"),
+        ("nul\0", "no file can be called"),
         (3, "path has type int"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from segre._core.errors import InputError
-from segre._core.files import check_writable
+from segre._core.files import as_path, check_writable
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"segr")
@@ -24,13 +24,11 @@ class Checkpoint:
     """Close it when the work is done."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(f"checkpoint has type {type(path).__name__}; give a path")
-        self._name = os.fspath(path)
-        check_writable(path)
+        self._name = as_path(path, "checkpoint")
+        check_writable(self._name)
         with self._errors():
             # A relative name could be one that SQLite treats apart, such as ":memory:".
-            self._database = sqlite3.connect(os.path.realpath(path), isolation_level=None)
+            self._database = sqlite3.connect(os.path.realpath(self._name), isolation_level=None)
         try:
             self._prepare()
         except BaseException:

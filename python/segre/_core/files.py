@@ -1,15 +1,25 @@
-"""Writing a file whole or not at all."""
+"""Paths, and writing a file whole or not at all."""
 
 import errno
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal
 
 from segre._core.errors import InputError
+
+
+def as_path(path: object, name: str = "path", remedy: str = "give a file's name") -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"{name} has type {type(path).__name__}; {remedy}")
+    text = os.fsdecode(path)
+    with suppress(UnicodeEncodeError):
+        if b"\0" not in os.fsencode(text):
+            return text
+    raise InputError(f"{name} is {text!r}, which no file can be called; {remedy}")
 
 
 @contextmanager

@@ -13,7 +13,7 @@ import numpy as np
 
 from segre._core.arrays import Floats
 from segre._core.errors import InputError
-from segre._core.files import whole_file
+from segre._core.files import as_path, whole_file
 from segre._core.runtime import runtime
 from segre._core.warn import warn
 from segre._native import graphical as native
@@ -34,7 +34,7 @@ def read_bif(path: FilePath) -> BayesianNetwork:
     Variables and states keep the file's names, as strings, and its order. Rounded rows are
     rescaled to sum to 1. Properties are skipped.
     """
-    name = _as_path(path)
+    name = as_path(path)
     _, _, names, scopes, values, _ = native.read_model(runtime(), name, True)
     variables = Variables((variable for variable, _ in names), (tuple(s) for _, s in names))
     return _network(name, variables, scopes, values)
@@ -45,7 +45,7 @@ def read_uai(path: FilePath) -> BayesianNetwork | MarkovRandomField:
 
     The variables and their states are numbered from 0.
     """
-    name = _as_path(path)
+    name = as_path(path)
     is_directed, n_states, _, scopes, values, doubts = native.read_model(runtime(), name, False)
     for doubt in doubts:
         warn(doubt)
@@ -57,7 +57,7 @@ def read_uai(path: FilePath) -> BayesianNetwork | MarkovRandomField:
 
 def read_uai_evidence(path: FilePath) -> dict[int, int]:
     """Read one sample of evidence for a UAI model, as ``{variable: state}``."""
-    return dict(native.read_evidence(runtime(), _as_path(path)))
+    return dict(native.read_evidence(runtime(), as_path(path)))
 
 
 def write_bif(model: BayesianNetwork, path: FilePath) -> None:
@@ -89,12 +89,6 @@ def write_uai(model: FactorizedDistribution, path: FilePath) -> None:
     _write(path, _uai_lines(model))
 
 
-def _as_path(path: FilePath) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path has type {type(path).__name__}; give the path of a file")
-    return os.fsdecode(path)
-
-
 def _network(file: str, variables: Variables, scopes: Scopes, values: Floats) -> BayesianNetwork:
     edges = (variables.named((parent, scope[-1])) for scope in scopes for parent in scope[:-1])
     try:
@@ -105,7 +99,7 @@ def _network(file: str, variables: Variables, scopes: Scopes, values: Floats) ->
 
 
 def _write(path: FilePath, lines: Iterable[str]) -> None:
-    is_packed = _as_path(path).lower().endswith(".gz")
+    is_packed = as_path(path).lower().endswith(".gz")
     with (
         whole_file(path, "b") as file,
         gzip.GzipFile("", "wb", fileobj=file, mtime=0) if is_packed else nullcontext(file) as out,

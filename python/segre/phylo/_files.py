@@ -10,6 +10,7 @@ import numpy as np
 
 from segre._core.arguments import as_list, check_flags, is_iterable
 from segre._core.errors import InputError
+from segre._core.files import as_path
 from segre._core.runtime import runtime
 from segre._core.warn import warn
 from segre._core.wording import listing
@@ -149,11 +150,11 @@ def _opened(file: Any) -> _Opened:
         name = getattr(file, "name", None)
         is_shown = name and isinstance(name, str) and name.isprintable()
         return str(name) if is_shown else "<stream>", next_bytes
-    try:
-        return os.fsdecode(file)
-    except TypeError:
-        remedy = "give a file's name or an open file"
-        raise InputError(f"path has type {type(file).__name__}; {remedy}") from None
+    return file_name(file)
+
+
+def file_name(path: object) -> str:
+    return as_path(path, remedy="give a file's name or an open file")
 
 
 def _name(file: _Opened) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeGuard
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from segre._core.files import whole_file
 from segre.graphs import Tree
 from segre.graphs._comparison import as_trees
 from segre.phylo._alignment import Alignment
-from segre.phylo._files import File
+from segre.phylo._files import File, file_name
 from segre.phylo._folders import format_by_ending, has_tree_ending, unpacked_name
 from segre.phylo._patterns import spell
 
@@ -78,9 +78,7 @@ def choose_format(given: str | None, path: File, known: Collection[str]) -> str:
         if not isinstance(given, str) or given.lower() not in known:
             raise InputError(f"format is {given!r}; {remedy}")
         return given.lower()
-    if not isinstance(path, str | os.PathLike) and not hasattr(path, "write"):
-        raise _no_file(path)
-    name = os.fspath(path) if isinstance(path, str | os.PathLike) else ""
+    name = "" if _is_open(path) else file_name(path)
     found = "newick" if has_tree_ending(name) else format_by_ending(name)
     if found is None and "newick" in known:
         return "newick"
@@ -98,23 +96,22 @@ def _check_names(names: Iterable[str]) -> None:
             raise InputError(f"the name {name!r} holds {found[0]!r}, which is not text; rename it")
 
 
+def _is_open(path: File) -> TypeGuard[IO[Any]]:
+    return hasattr(path, "write") and not isinstance(path, os.PathLike)
+
+
 def _write(parts: Iterator[str], path: File) -> None:
-    if isinstance(path, str | os.PathLike):
-        with whole_file(path, "b") as file:
-            if unpacked_name(path).name == Path(path).name:
-                _send(parts, file)
-            else:
-                # Without a name or a time in it, the same data give the same bytes.
-                with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
-                    _send(parts, packed)
-    elif hasattr(path, "write"):
+    if _is_open(path):
         _send(parts, path)
-    else:
-        raise _no_file(path)
-
-
-def _no_file(path: object) -> InputError:
-    return InputError(f"path has type {type(path).__name__}; give a file's name or an open file")
+        return
+    name = file_name(path)
+    with whole_file(name, "b") as file:
+        if unpacked_name(name).name == Path(name).name:
+            _send(parts, file)
+        else:
+            # Without a name or a time in it, the same data give the same bytes.
+            with gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed:
+                _send(parts, packed)
 
 
 def _send(parts: Iterator[str], file: IO[Any] | gzip.GzipFile) -> None:

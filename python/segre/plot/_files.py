@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from segre._core.errors import InputError
-from segre._core.files import check_writable, whole_file
+from segre._core.files import as_path, check_writable, whole_file
 from segre._core.runtime import require_memory
 from segre._core.warn import warn
 from segre.plot._canvas import PROCESS_SETTINGS, missing_glyphs, require_matplotlib
@@ -70,8 +70,6 @@ def render(figure: "Figure", format: str) -> bytes:
 
 
 def _format(path: object) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path has type {type(path).__name__}; give a file's name")
-    if (ending := Path(path).suffix.lower()[1:]) not in _OPTIONS:
+    if (ending := Path(as_path(path)).suffix.lower()[1:]) not in _OPTIONS:
         raise InputError(f"{path}: the ending is no picture's; use .svg, .pdf or .png")
     return ending
