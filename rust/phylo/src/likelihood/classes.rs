@@ -70,7 +70,9 @@ pub(super) fn improve_gamma<const K: usize>(fit: &mut Fit<K>, gamma_shape: &mut 
         [score(1.0, 0.0)?, score(-1.0, 0.0)?, score(0.0, 1.0)?, score(0.0, -1.0)?];
     let (dx, dy) = ((east - west) / 2.0, (north - south) / 2.0);
     let (xx, yy) = (2.0 * here - east - west, 2.0 * here - north - south);
-    let xy = east + north - here - score(1.0, 1.0)?;
+    // Along the ridge the curvature is slight, and the error of a one-sided difference would rule.
+    let diagonal = 2.0 * here - score(1.0, 1.0)? - score(-1.0, -1.0)?;
+    let xy = (diagonal - xx - yy) / 2.0;
     let determinant = xx * yy - xy * xy;
     let [x, y] = if xx > 0.0 && determinant > 0.0 {
         [(yy * dx - xy * dy) / determinant, (xx * dy - xy * dx) / determinant]

@@ -229,9 +229,11 @@ impl<const K: usize> Evaluation<K> {
     /// better than a parabola does; Newton's step where that curve has no peak.
     fn better_length(&self, length: f64, n_sites: f64) -> f64 {
         let newton = self.slope / (self.information + 1e-9);
-        match newton / length {
+        let peak = match newton / length {
             ratio if ratio < 1.0 => (length / (1.0 - ratio)).min(4.0 * length + 1.0 / n_sites),
             _ => length + newton.min(length + 1.0),
-        }
+        };
+        // EM's step regrows a collapsed edge at once, where these would only double it.
+        if self.slope > n_sites { peak.max(length * (1.0 + self.slope / n_sites)) } else { peak }
     }
 }

@@ -242,9 +242,9 @@ fn newton_steps_find_the_gamma_shape_and_the_scale() {
     };
     (0..8).for_each(|_| step(&mut fit, &mut best_shape));
     let (peak, shapes) = (fit.log_likelihood, shapes_of(&fit));
-    let near = [[0.85, 0.9], [0.85, 1.1], [1.15, 0.9], [1.15, 1.1]].map(|start| (start, 1));
-    let far = [[0.5, 0.7], [0.5, 1.4], [2.0, 0.7], [2.0, 1.4]].map(|start| (start, 8));
-    for ([x, y], n_steps) in near.into_iter().chain(far) {
+    let near = [[0.85, 0.9], [0.85, 1.1], [1.15, 0.9], [1.15, 1.1]].map(|at| (at, 1, 0.08));
+    let far = [[0.5, 0.7], [0.5, 1.4], [2.0, 0.7], [2.0, 1.4]].map(|at| (at, 3, 0.002));
+    for ([x, y], n_steps, allowed) in near.into_iter().chain(far) {
         let mut shape = x * best_shape;
         fit.process.rates = classes::gamma_rates(shape);
         fit.edges = shapes.iter().map(|own| fit.engine().edge(own.stretched(y))).collect();
@@ -252,7 +252,7 @@ fn newton_steps_find_the_gamma_shape_and_the_scale() {
         let gap = peak - fit.log_likelihood;
         (0..n_steps).for_each(|_| step(&mut fit, &mut shape));
         let left = (peak - fit.log_likelihood) / gap;
-        assert!(gap > 1.0 && left.abs() < 0.08, "{left} of {gap} is left from {x}, {y}");
+        assert!(gap > 1.0 && left.abs() < allowed, "{left} of {gap} is left from {x}, {y}");
     }
 }
 
@@ -318,6 +318,24 @@ fn support_is_the_chance_that_resampled_sites_keep_the_lead() {
         let weights = [1e3, 1e3, 1e3, 1e3, 80.0, 80.0, 80.0, 80.0, a, b];
         let fit = fitted(&ctx, Wiring::new(&tree), codes.as_flattened(), &weights);
         let support = support::contests(&fit, 0).unwrap()[0].support;
+        assert!((support - chance).abs() < 0.04, "{support} for {chance}");
+    }
+}
+
+#[test]
+fn a_rival_that_needs_collapsed_edges_regrows_them() {
+    // No site sets one taxon apart, so each resolution has two tips of length zero, but other ones.
+    let codes = [[0, 1, 2, 3, 0, 0], [0, 1, 2, 3, 0, 1], [0, 1, 2, 3, 1, 0], [0, 1, 2, 3, 1, 1]];
+    let ctx = Context::new(1);
+    for (a, b, chance) in [(4.5, 3.5, 0.691), (3.5, 4.5, 0.309), (28.0, 22.0, 0.885)] {
+        let weights = [100.0, 100.0, 100.0, 100.0, a, b];
+        let [own, rival] = [[[0, 1], [2, 3], [4, 5]], [[0, 2], [1, 3], [4, 5]]].map(|joins| {
+            let tree = Wiring::new(&Topology::from_joins(&joins));
+            fitted(&ctx, tree, codes.as_flattened(), &weights)
+        });
+        let Contest { losses, support, .. } = support::contests(&own, 0).unwrap()[0];
+        let lead = own.log_likelihood - rival.log_likelihood;
+        assert!((losses[0] - lead).abs() < 0.05, "{losses:?} for {lead}");
         assert!((support - chance).abs() < 0.04, "{support} for {chance}");
     }
 }
