@@ -3,6 +3,7 @@ import tomllib
 from collections import defaultdict
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from segre import InputError
@@ -55,3 +56,19 @@ def test_a_name_that_no_file_can_have_is_refused(call):
     for letter in ["\0"] if os.name == "nt" else ["\0", "\ud800"]:
         with pytest.raises(InputError, match=f"{argument} is .*, which no file can be called"):
             call.fresh().run(**{argument: f"{letter}{call.fresh().arguments[argument]}"})
+
+
+NOT_COMPARABLE = {
+    "algebra.flattening_minors": "rows[0]",
+    "algebra.markov_minors": "states.key",
+    "boltzmann.Ising": "spins[0]",
+    "moments.cumulants_to_moments": "cumulants.key",
+    "phylo.join_alignments": "alignments.key",
+}
+
+
+@pytest.mark.parametrize("name", NOT_COMPARABLE)
+def test_a_label_that_cannot_be_compared_is_refused(name):
+    call = next(call for call in CHECKED if call.name == name)
+    found = outcomes(call, lambda slot: {"NA": pd.NA} if slot.name == NOT_COMPARABLE[name] else {})
+    assert [outcome for *_, outcome in found] == ["refused"]

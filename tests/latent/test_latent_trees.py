@@ -48,6 +48,13 @@ def test_a_sample_with_gaps_gives_the_shape_with_its_polytomies():
     assert all((posteriors[node].argmax(axis=1) == states[node]).mean() > 0.9 for node in states)
 
 
+@pytest.mark.parametrize("weight", [1e-200, 1e200])
+def test_distances_do_not_depend_on_the_unit_of_the_weights(weight):
+    x = bush().sample(200, rng=0)
+    found = information_distances(x, 2, weights=np.full(200, weight))
+    np.testing.assert_allclose(found, information_distances(x, 2))
+
+
 def test_a_given_tree_may_have_more_states_than_categories():
     x = np.random.default_rng(0).integers(2, size=(50, 4))
     fit = fit_latent_tree(x, 3, tree=Tree.from_newick("((0,2),1,3);"), n_starts=2, rng=0)

@@ -231,17 +231,18 @@ def _variables(variables: int | Iterable[Hashable]) -> Sequence[Hashable]:
 def _disjoint(names: Sequence[Hashable], **groups: Any) -> list[list[int]]:
     found: list[list[int]] = []
     used: set[Hashable] = set()
+    places = {name: place for place, name in enumerate(names)}
     for argument, group in groups.items():
         members = [] if group is None else as_list(group)
         if not members and argument != "given":
             raise InputError(f"{argument} is empty; give at least one variable")
         for member in members:
-            if isinstance(member, bool) or not is_hashable(member) or member not in names:
+            if isinstance(member, bool) or not is_hashable(member) or member not in places:
                 raise InputError(f"{argument} holds {member!r}; the variables are {list(names)}")
             if member in used:
                 raise InputError(f"the variable {member!r} is given twice; give it once")
             used.add(member)
-        found.append([names.index(member) for member in members])
+        found.append([places[member] for member in members])
     return found
 
 

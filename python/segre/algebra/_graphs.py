@@ -35,7 +35,8 @@ def as_family(family: object, allowed: Sequence[str]) -> str:
 def states_of(nodes: Sequence[Hashable], states: States, default: int) -> tuple[int, ...]:
     """One number for all nodes, a number for each in order, or a mapping from each node."""
     if isinstance(states, Mapping):
-        if unknown := [node for node in states if node not in nodes]:
+        known = set(nodes)
+        if unknown := [node for node in states if node not in known]:
             raise InputError(f"states has {unknown[0]!r}, which is not a node; use {list(nodes)}")
         if absent := [node for node in nodes if node not in states]:
             raise InputError(f"states lacks the node {absent[0]!r}; give a number for each node")

@@ -1,6 +1,7 @@
 """The Ising model."""
 
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -214,8 +215,9 @@ class Ising(Machine):
 
 def as_spins(spins: Any) -> tuple[int, int]:
     for known in ((0, 1), (-1, 1)):
-        if np.array_equal(spins, known):
-            return known
+        with suppress(TypeError):  # pandas.NA is neither equal nor unequal.
+            if np.array_equal(spins, known):
+                return known
     raise InputError(f"spins is {spins!r}; give (0, 1) or (-1, 1)")
 
 

@@ -66,8 +66,9 @@ def _distances(data: Responses, k: int) -> Floats:
     distances = np.zeros((n_items, n_items))
     for item in range(1, n_items):
         joints = gram.reshape(n_items, size, n_items, size)[:item, :, item]
-        margins = joints.sum(axis=1, keepdims=True) * joints.sum(axis=2, keepdims=True)
-        scaled = np.divide(joints, np.sqrt(margins), out=np.zeros_like(joints), where=margins > 0)
+        columns, rows = (np.sqrt(joints.sum(axis=axis, keepdims=True)) for axis in (1, 2))
+        margins = columns * rows
+        scaled = np.divide(joints, margins, out=np.zeros_like(joints), where=margins > 0)
         correlations = np.linalg.svdvals(scaled)[:, 1:k].clip(_LEAST_CORRELATION, 1)
         found = np.log(1 / correlations).sum(axis=1)
         distances[item, :item] = np.where(joints.any(axis=(1, 2)), found, np.nan)

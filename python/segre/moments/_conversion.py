@@ -86,7 +86,7 @@ def _as_series(given: Tensors, name: str) -> tuple[Series, int, Names]:
     dim, names = 0, None
     for key, item in items:
         tensor = _as_symmetric(item, f"{name}[{key}]")
-        misplaced = isinstance(given, Mapping) and key != tensor.order
+        misplaced = isinstance(given, Mapping) and key not in {tensor.order}
         if misplaced or tensor.order in series or dim not in (0, tensor.dim):
             raise InputError(
                 f"{name}[{key}] has shape {tensor.shape}; give one tensor for each order, "

@@ -110,7 +110,7 @@ def _check_kinds(alignments: Mapping[str, Alignment]) -> None:
     if not isinstance(alignments, Mapping) or not alignments:
         raise InputError("alignments is no mapping, or is empty; give {locus: Alignment}")
     for key, part in alignments.items():
-        if not (key and isinstance(key, str) and isinstance(part, Alignment)):
+        if not (isinstance(key, str) and key and isinstance(part, Alignment)):
             found = f"alignments maps {key!r} to a {type(part).__name__}"
             raise InputError(f"{found}; give {{locus: Alignment}}")
     kinds = {part.alphabet: part.source or key for key, part in reversed([*alignments.items()])}
