@@ -4,6 +4,7 @@ Run ``python -m tests.interface.test_pickles FILE`` to freeze a sample of a new 
 A frozen sample is never written again.
 """
 
+import copy
 import enum
 import inspect
 import io
@@ -12,15 +13,14 @@ import pickle
 import shutil
 import sys
 import tempfile
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from segre import InputError, estimators
+from segre import InputError, algebra, discrete, estimators, latent, moments, phylo
 from segre._core.stored import Stored
-from segre.boltzmann import RBM, Ising
 
 from .calls import exported
 from .catalogue import CALLS
@@ -28,12 +28,30 @@ from .contents import arrays_in, contents, difference
 
 SAMPLES = sorted(Path(__file__).with_name("stored").glob("*.pickle"))
 COUNTS = np.random.default_rng(0).geometric(0.3, (400, 5)).astype(float) - 1
-pytestmark = pytest.mark.skipif(not shutil.which("Singular"), reason="an Ideal needs Singular")
 KINDS = [
     kind
     for kind in [*exported(), *(getattr(estimators, name) for name in estimators.__all__)]
     if inspect.isclass(kind) and not issubclass(kind, Exception | enum.Enum)
 ]
+
+# Those of which an example can be made here.
+MADE = [kind for kind in KINDS if kind is not algebra.Ideal or shutil.which("Singular")]
+
+# What shows the meaning of state that no public attribute does.
+ANSWERS = {
+    algebra.Polynomial: str,
+    algebra.Variety: lambda variety: variety.point(np.arange(len(variety.parameters)) + 2.0),
+    discrete.MarkovModel: lambda model: model.tensor(),
+    latent.LatentClassModel: lambda model: model.tensor(),
+    latent.LatentTreeModel: lambda model: model.tensor(),
+    moments.Accumulator: lambda sums: sums.n_samples and sums.cumulants(unbiased=True),
+    phylo.Alignment: lambda alignment: alignment.sequences(),
+    phylo.PatternCounts: lambda counts: counts.labels(),
+}
+
+
+def each_of(kinds):
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.__name__)
 
 
 def held_by(value):
@@ -67,18 +85,27 @@ def examples():
     return {kind: found[kind] for kind in KINDS if kind in found}
 
 
+def other_forms():
+    """Objects whose state is laid out otherwise than their class's example."""
+    rows = ["ACGT-NRY", "ACGTTCAA", "TCGAACGT"]
+    plain, counted = (phylo.Alignment("abc", rows) for _ in range(2))
+    counted._indexed()
+    protein = phylo.Alignment("ab", ["ARNDCQEGHILK", "MFPSTWYVX-BZ"], alphabet="protein")
+    variety = algebra.Variety(lambda a, b: [a - 2 * b, a * b + 1, (a + b) ** 3], ["s", "t"])
+    return [plain, counted, protein, variety, moments.Accumulator(4).update(COUNTS)]
+
+
 def shown(value):
     if hasattr(value, "transform") and hasattr(value, "get_params"):
         return contents(value.transform(COUNTS[:3]))
-    return contents(value)
+    found = contents(value)
+    answer = ANSWERS.get(type(value))
+    return found | {"answer": contents(answer(value))} if answer else found
 
 
 def attributes(value):
-    """What a method may count on, which is all but the caches."""
-    state = value.__getstate__()
-    names = state[1] if isinstance(state, tuple) else state or ()
-    kind = type(value)
-    return {name for name in names if not isinstance(getattr(kind, name, None), cached_property)}
+    """What a method may count on."""
+    return set(value.__getstate__() or ())
 
 
 def frozen_entries():
@@ -86,17 +113,38 @@ def frozen_entries():
 
 
 def test_every_class_has_an_example_and_a_frozen_sample():
-    assert [kind for kind in KINDS if kind not in examples()] == []
+    assert [kind for kind in MADE if kind not in examples()] == []
     assert {type(value) for value, _ in frozen_entries()} == set(KINDS)
 
 
-@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
+@each_of(MADE)
 def test_a_copy_is_the_same_and_as_read_only(kind):
     original = examples()[kind]
     before, after = shown(original), shown(pickle.loads(pickle.dumps(original)))
     assert difference(before, after) is None
     for (place, old), (_, new) in zip(arrays_in(before), arrays_in(after), strict=True):
         assert old.flags.writeable or not new.flags.writeable, place
+
+
+@each_of([kind for kind in MADE if not issubclass(kind, tuple)])
+def test_a_subclass_keeps_its_own_attributes_and_needs_no_constructor(kind):
+    example = examples()[kind]
+    original = object.__new__(type("Own", (kind,), {"__slots__": ["label"], "__init__": None}))
+    original.__setstate__(example.__getstate__())
+    object.__setattr__(original, "label", label := np.arange(3))
+    for twin in (copy.copy(original), copy.deepcopy(original)):
+        assert type(twin) is type(original)
+        assert twin.label.tolist() == [0, 1, 2]
+    assert label.flags.writeable
+
+
+def test_an_accumulator_from_unaligned_buffers_goes_on():
+    buffers = []
+    first = moments.Accumulator(3).update(COUNTS[:200])
+    pickled = pickle.dumps(first, 5, buffer_callback=buffers.append)
+    shifted = [memoryview(b"x" + bytes(buffer.raw()))[1:] for buffer in buffers]
+    found = pickle.loads(pickled, buffers=shifted).update(COUNTS[200:]).cumulant()
+    np.testing.assert_allclose(found.packed, moments.cumulant(COUNTS, 3).packed)
 
 
 def test_frozen_samples_open_whole():
@@ -116,13 +164,13 @@ def _cut_to(found, expected):
 def test_frozen_samples_have_the_attributes_of_today():
     today = {type(part): attributes(part) for part in held_by(list(examples().values()))}
     for part in held_by([value for value, _ in frozen_entries()]):
-        if not isinstance(part, RBM | Ising):  # These are stored as calls.
+        if type(part) in MADE or type(part) not in KINDS:
             assert attributes(part) == today[type(part)], type(part)
 
 
-def test_all_but_tuples_and_calls_carry_a_version():
+def test_all_but_tuples_carry_a_version():
     for kind, value in examples().items():
-        if not isinstance(value, Stored | tuple | RBM | Ising):
+        if not isinstance(value, Stored | tuple):
             assert value.__getstate__()["version"] == 1, kind
 
 
@@ -137,6 +185,6 @@ def test_a_later_format_is_refused():
 if __name__ == "__main__":
     with Path(sys.argv[1]).open("xb") as file, tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        pickled = pickle.dumps(list(examples().values()))
+        pickled = pickle.dumps([*examples().values(), *other_forms()])
         pairs = zip(pickle.loads(pickled), map(shown, pickle.loads(pickled)), strict=True)
         pickle.dump(list(pairs), file, protocol=5)

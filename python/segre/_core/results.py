@@ -23,10 +23,14 @@ class FrozenArrays(Stored):
         return changed
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: _aligned(value) for name, value in state.items()})
-        FrozenArrays.__post_init__(self)
+        super().__setstate__({name: _held(value) for name, value in state.items()})
 
 
-def _aligned(value: Any) -> Any:
-    """An array that came over a network may start at any byte, and the kernels refuse that."""
-    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
+def _held(value: Any) -> Any:
+    """Through a view, since a shallow copy shares the array with its original."""
+    if not isinstance(value, np.ndarray):
+        return value
+    # An array that came over a network may start at any byte, and the kernels refuse that.
+    if not value.flags.aligned:
+        return frozen(value.copy())
+    return frozen(value.view()) if value.flags.writeable else value

@@ -1,5 +1,6 @@
 """The version that a pickled object carries."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +12,8 @@ _FORMAT = 1
 class Stored:
     """Pickles as its attributes and the version of their layout.
 
-    Renaming an attribute, or a class that one holds, makes a new format. `restore` must then
-    convert the old one.
+    Renaming an attribute, or a class that one holds, makes a new format. Its states must carry a
+    mark, so that `__setstate__` knows those without one and converts them.
     """
 
     __slots__ = ()
@@ -20,16 +21,29 @@ class Stored:
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (_FORMAT, type(self)), self.__getstate__()
 
-    def __getstate__(self) -> Any:
-        state = super().__getstate__()
-        if not isinstance(state, dict):
-            return state
-        # A copy first, since another thread may be filling a cache.
-        return {name: value for name, value in state.copy().items() if not self._is_cache(name)}
+    def __getstate__(self) -> dict[str, Any]:
+        return attributes(self)
 
-    @classmethod
-    def _is_cache(cls, name: str) -> bool:
-        return name.startswith("_") and isinstance(getattr(cls, name, None), cached_property)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        set_attributes(self, state)
+
+
+def attributes(owner: object, *, without: Collection[str] = ()) -> dict[str, Any]:
+    """All but the caches, in slots or not, and so those that a user's subclass adds too."""
+    state: Any = object.__getstate__(owner)
+    loose, in_slots = state if isinstance(state, tuple) else (state, {})
+    # A copy first, since another thread may be filling a cache.
+    found = (loose or {}) | in_slots
+    return {
+        name: value
+        for name, value in found.items()
+        if name not in without and not isinstance(getattr(type(owner), name, None), cached_property)
+    }
+
+
+def set_attributes(owner: object, values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        object.__setattr__(owner, name, value)
 
 
 def restore(version: int, kind: type[Stored]) -> Stored:

@@ -18,6 +18,7 @@ from segre._core.arrays import Floats, Indices, as_floats, as_real
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import column_names
 from segre._core.runtime import require_memory
+from segre._core.stored import Stored
 from segre.tensor import SymmetricTensor
 
 # NumPy broadcasts no more.
@@ -47,7 +48,7 @@ def _bracketed(letter: str, labels: Iterable[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Coordinates:
+class Coordinates(Stored):
     """`shape` is that of the arrays that are points of the space.
 
     `labels` name the variables of a symmetric tensor, or a table's coordinates if the user chose.
@@ -72,9 +73,6 @@ class Coordinates:
         if labels == tuple(map(str, range(len(labels)))) or len(set(labels)) < len(labels):
             labels = ()
         return cls("symmetric", "s" if order == 2 else "p", (len(variables),) * order, labels)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in self.__dataclass_fields__}
 
     @cached_property
     def size(self) -> int:

@@ -161,14 +161,6 @@ class Ising(Machine):
     def _size(self) -> tuple[int, int]:
         return self.n_spins, 1
 
-    def _arguments(self) -> dict[str, Any]:
-        return {
-            "couplings": self.couplings,
-            "fields": self.fields,
-            "spins": self.spins,
-            "names": self.names,
-        }
-
     def _sum_shards(self, shards: Shards[Self]) -> float:
         return super()._sum_shards(shards) if self._tree is None else self._sum()
 

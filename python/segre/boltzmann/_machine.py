@@ -13,7 +13,9 @@ from segre._core.arguments import RandomState, as_generator, as_integer, as_numb
 from segre._core.arrays import Floats, allocate
 from segre._core.errors import InputError, TooLargeError
 from segre._core.labels import Names, column_names
+from segre._core.results import FrozenArrays
 from segre._core.shards import Shards, Workers
+from segre._core.stored import attributes
 from segre._native.boltzmann import MAX_UNITS
 from segre.boltzmann._annealing import Annealer, Estimate, anneal, cool
 from segre.boltzmann._inputs import Booleans, States, Words, as_binary, as_samples, require_room
@@ -25,7 +27,7 @@ QUICK_TERMS = 2**38
 _SHARD_BITS, _SMALLEST_SHARD, _MOST_SHARD_BITS = 34, 8, 12
 
 
-class Machine(ABC):
+class Machine(FrozenArrays, ABC):
     """The units that data show are *observed*: an RBM's visible ones, or all of an Ising model."""
 
     _values: tuple[int, int] = (0, 1)
@@ -41,9 +43,6 @@ class Machine(ABC):
     @abstractmethod
     def _size(self) -> tuple[int, int]:
         """The units whose states the exact sum runs over, and the factors of each state."""
-
-    @abstractmethod
-    def _arguments(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def _sum(self) -> float: ...
@@ -257,9 +256,8 @@ class Machine(ABC):
             require_room(starts, self._n_observed + self._size[0], per_unit=1)
         return anneal(self._annealer(), starts, n_steps, generator, self._offset)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle is a call of the public constructor, which every release keeps."""
-        return partial(type(self), **self._arguments()), ()
+    def __getstate__(self) -> dict[str, Any]:
+        return attributes(self, without=["_log_partition"])
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable; make a new one")

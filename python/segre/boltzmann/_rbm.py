@@ -192,11 +192,6 @@ class RBM(Machine):
     def _size(self) -> tuple[int, int]:
         return min(self.weights.shape), max(self.weights.shape)
 
-    def _arguments(self) -> dict[str, Any]:
-        return {
-            name: vars(self)[name] for name in ("weights", "visible_bias", "hidden_bias", "names")
-        }
-
     def _layers(self, summed: int) -> tuple[Floats, Floats, Floats]:
         """The kernels run over the states of the layer that comes second."""
         if summed == HIDDEN:

@@ -18,7 +18,7 @@ from segre._core.labels import data_frame
 from segre._core.optional import require
 from segre._core.rounds import repeat
 from segre._core.runtime import require_memory, runtime
-from segre._core.stored import check_version
+from segre._core.stored import attributes, check_version, set_attributes
 from segre._native import graphical as native
 from segre.discrete._factors import LARGEST_LOG, Factors, dimension, pack
 from segre.discrete._samples import Data, Samples, column_names, is_frame, read_samples
@@ -37,6 +37,15 @@ from segre.graphs import UndirectedGraph
 Scopes: TypeAlias = Sequence[Sequence[int]]
 
 _PICKLE_VERSION = 1
+_OWN_ATTRIBUTES = {
+    "_variables",
+    "_scopes",
+    "_values",
+    "_are_logs",
+    "_order",
+    "_native",
+    "_log_partition",
+}
 
 
 class JunctionTreeSize(NamedTuple):
@@ -325,6 +334,7 @@ class FactorizedDistribution:
             "version": _PICKLE_VERSION,
             "variables": (self.variables, self._variables.labels),
             "tables": (self._scopes, self._values, self._are_logs, self._order),
+            "added": attributes(self, without=_OWN_ATTRIBUTES),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -333,6 +343,7 @@ class FactorizedDistribution:
         self._set(
             Variables(*state["variables"]), scopes, as_floats(values, "tables"), are_logs, order
         )
+        set_attributes(self, state.get("added", {}))
 
     def __repr__(self) -> str:
         size = f"{len(self._scopes)} tables of {self._values.size} entries"

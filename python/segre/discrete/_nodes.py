@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from segre._core.arguments import is_iterable
 from segre._core.errors import InputError
+from segre._core.stored import Stored
 from segre._core.wording import suggestion
 from segre.graphs import Tree
 from segre.graphs._preorder import subtree_sums
@@ -23,7 +24,7 @@ def as_name(node: object, argument: str) -> str:
     return str(node)
 
 
-class Nodes:
+class Nodes(Stored):
     """A tree's nodes in preorder, each with a label of its own."""
 
     def __init__(self, tree: Tree) -> None:

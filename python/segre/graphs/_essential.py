@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from segre._core.arguments import check_flags
 from segre._core.errors import InputError
@@ -118,6 +118,3 @@ class EssentialGraph(Graph):
 
     def _for_separation(self) -> Graph:
         return self._member
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_conflicts": self._conflicts}

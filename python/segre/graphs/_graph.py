@@ -316,9 +316,6 @@ class Graph(Stored):
 
         return _files.render(_graphs.graph(self), "svg").decode()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"nodes": self.nodes, "_pairs": self._pairs}
-
     def __contains__(self, node: object) -> bool:
         return is_hashable(node) and node in self._index
 

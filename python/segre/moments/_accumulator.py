@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from segre._core.arguments import check_flags
 from segre._core.errors import InputError
 from segre._core.labels import Names, common_names
-from segre._core.stored import check_version
+from segre._core.stored import attributes, check_version, set_attributes
 from segre.moments._samples import Samples
 from segre.moments._series import Series, as_tensor
 from segre.moments._sums import Sums, as_order, require_room
@@ -133,12 +133,15 @@ class Accumulator:
 
     def __getstate__(self) -> dict[str, Any]:
         sums = self._sums and dict(vars(self._sums))
-        return {"version": _FORMAT, "order": self._order, "names": self._names, "sums": sums}
+        added = attributes(self, without=["_order", "_names", "_sums", "_lock"])
+        fields = {"order": self._order, "names": self._names, "sums": sums, "added": added}
+        return {"version": _FORMAT, **fields}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state, _FORMAT, "accumulator")
         self._order, self._names = state["order"], state["names"]
-        self._sums = Sums(**state["sums"]) if state["sums"] else None
+        self._sums = Sums(**state["sums"]).aligned() if state["sums"] else None
+        set_attributes(self, state.get("added", {}))
         self._lock = threading.RLock()
 
 

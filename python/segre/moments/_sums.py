@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segre._core.arguments import as_integer
-from segre._core.arrays import Floats
+from segre._core.arrays import Floats, as_floats
 from segre._core.errors import InputError
 from segre._core.runtime import require_memory, runtime
 from segre._native import moments as native
@@ -67,6 +67,11 @@ class Sums:
         for order, packed in series.items():
             check_finite(packed, order)
         return cls(len(block.values), block.total, block.is_counted, centre, series)
+
+    def aligned(self) -> Self:
+        """Arrays that came over a network may start at any byte, and the kernels refuse that."""
+        series = {order: as_floats(packed, "sums") for order, packed in self.series.items()}
+        return replace(self, centre=as_floats(self.centre, "centre"), series=series)
 
     def with_block(self, block: Block) -> "Sums":
         moved = self._about(self._centre_beside(block.mean, block.total))

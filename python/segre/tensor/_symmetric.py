@@ -20,7 +20,7 @@ from segre._core.labels import (
     variable_index,
 )
 from segre._core.runtime import require_memory, runtime
-from segre._core.stored import check_version
+from segre._core.stored import attributes, check_version, set_attributes
 from segre._native import symmetric as native
 from segre.tensor._packing import MAX_ORDER, ascending_indices, packed_size, packed_zeros, positions
 
@@ -329,13 +329,15 @@ class SymmetricTensor:
 
     def __getstate__(self) -> dict[str, Any]:
         fields = {"packed": self._packed, "dim": self._dim, "order": self._order}
-        return {"version": _FORMAT, "names": self._names, **fields}
+        added = attributes(self, without=SymmetricTensor.__slots__)
+        return {"version": _FORMAT, "names": self._names, **fields, "added": added}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state, _FORMAT, "tensor")
         self._hold(
             as_floats(state["packed"], "packed"), state["dim"], state["order"], state["names"]
         )
+        set_attributes(self, state.get("added", {}))
 
 
 def as_vectors(vectors: Iterable[ArrayLike], dim: int, order: int, names: Names) -> list[Floats]:
