@@ -233,3 +233,8 @@ def test_every_tree_of_a_file_is_read(path, text):
 def test_a_fault_in_a_later_tree_is_placed(path):
     with pytest.raises(InputError, match="line 2, column 1: this parenthesis is never closed"):
         read(read_trees, path, "(a,b);\n(a,")
+
+
+def test_a_sample_whose_name_is_not_text_is_only_absent_from_the_map(tmp_path):
+    (path := tmp_path / "map.tsv").write_text("a\tx\nb\ty\n")
+    assert read_species(path, samples=["a", "b", "c\udce9"]) == {"a": "x", "b": "y"}
