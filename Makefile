@@ -1,9 +1,10 @@
 PYTHON ?= python3
-VENV := $(CURDIR)/.venv
+# Relative, since make splits a target at the spaces of a path.
+VENV := .venv
 BIN := $(VENV)/bin
 # Without one fixed interpreter, cargo and maturin would rebuild PyO3 in turn.
-export PYO3_PYTHON := $(BIN)/python
-export VIRTUAL_ENV := $(VENV)
+export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
+export VIRTUAL_ENV := $(CURDIR)/$(VENV)
 
 .PHONY: demo build test test-install docs dist lint format bench fuzz
 
@@ -32,7 +33,7 @@ docs: build
 
 dist: build
 	rm -rf dist
-	$(BIN)/maturin build --release --locked --quiet --interpreter $(BIN)/python --out dist
+	$(BIN)/maturin build --release --locked --quiet --interpreter "$(PYO3_PYTHON)" --out dist
 	$(BIN)/maturin sdist --out dist
 
 lint: build

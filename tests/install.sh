@@ -2,7 +2,7 @@
 # Installs the wheel and the archive of `make dist`, and a git URL (which sees only what is
 # committed), each in a clean environment. The argument is the checkout's .venv/bin.
 set -euo pipefail
-bin=$1
+bin=$(cd "$1" && pwd)
 checkout=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -36,7 +36,7 @@ clean/bin/python "$checkout/tests/smoke.py"
 # The archive comes last: its files bear an old date, so cargo checks that each source is there and
 # then reuses what it compiled from the clone.
 export CARGO_TARGET_DIR="$scratch/target" CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off
-for source in "git+file://$checkout" "$checkout"/dist/*.tar.gz; do
+for source in "git+file://${checkout// /%20}" "$checkout"/dist/*.tar.gz; do
     install "$source"
     clean/bin/python "$checkout/tests/smoke.py" --quick
 done
