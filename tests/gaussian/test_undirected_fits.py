@@ -77,6 +77,13 @@ def test_any_form_of_the_data_gives_one_fit():
     assert pickle.loads(pickle.dumps(from_matrix)).bic == pytest.approx(expected.bic)
 
 
+def test_a_pickle_keeps_the_exact_zeros_of_the_precision():
+    model = fit_graph(np.random.default_rng(0).normal(size=(30, 4)), SQUARE).model
+    precision = pickle.loads(pickle.dumps(model)).precision
+    assert precision[0, 2] == precision[1, 3] == 0
+    np.testing.assert_array_equal(precision, model.precision)
+
+
 @pytest.mark.parametrize(
     ("x", "options", "message"),
     [

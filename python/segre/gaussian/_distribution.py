@@ -57,6 +57,8 @@ class Gaussian(FrozenArrays):
     mean: Floats
     covariance: Floats
     names: tuple[Hashable, ...]
+    # A fit knows its zeros exactly, which inverting the covariance would lose.
+    _known_precision: Floats | None
 
     def __init__(
         self, mean: ArrayLike, covariance: ArrayLike, *, names: Iterable[Hashable] | None = None
@@ -65,21 +67,25 @@ class Gaussian(FrozenArrays):
         labels = matrix_names(covariance, "covariance") or row_names(mean)
         labels = own_names(names, labels, len(matrix))
         matrix = as_covariance(matrix, "covariance", labels)
-        self.__setstate__(
-            {"mean": as_vector(mean, "mean", labels), "covariance": matrix, "names": labels}
-        )
+        self.__setstate__(vars(self._of(as_vector(mean, "mean", labels), matrix, labels)))
 
     @classmethod
     def _of(
-        cls, mean: Floats, covariance: Floats, names: tuple[Hashable, ...], **known: Floats
+        cls,
+        mean: Floats,
+        covariance: Floats,
+        names: tuple[Hashable, ...],
+        precision: Floats | None = None,
     ) -> Self:
-        gaussian = object.__new__(cls)
-        gaussian.__setstate__({"mean": mean, "covariance": covariance, "names": names, **known})
-        return gaussian
+        return object.__new__(cls)._replace(
+            mean=mean, covariance=covariance, names=names, _known_precision=precision
+        )
 
     @cached_property
     def precision(self) -> Floats:
         """The inverse covariance: zero where two variables are independent given the rest."""
+        if self._known_precision is not None:
+            return self._known_precision
         return frozen(symmetric(linalg.cho_solve((self._root, True), np.eye(len(self.mean)))))
 
     @cached_property

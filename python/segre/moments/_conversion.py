@@ -86,6 +86,7 @@ def _as_series(given: Tensors, name: str) -> tuple[Series, int, Names]:
     dim, names = 0, None
     for key, item in items:
         tensor = _as_symmetric(item, f"{name}[{key}]")
+        # By hash, since pandas.NA is neither equal nor unequal.
         misplaced = isinstance(given, Mapping) and key not in {tensor.order}
         if misplaced or tensor.order in series or dim not in (0, tensor.dim):
             raise InputError(

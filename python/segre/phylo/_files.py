@@ -108,6 +108,7 @@ def read_species(path: File, *, samples: Iterable[str] = ()) -> dict[str, str]:
     file, known = _opened(path), as_list(samples)
     if odd := [name for name in known if not isinstance(name, str)]:
         raise InputError(f"samples holds {odd[0]!r}; give the alignment's names")
+    # Rust's strings hold no lone surrogate.
     as_text = [name.encode(errors="replace").decode() for name in known]
     pairs, unread = formats.read_species(runtime(), file, as_text)
     read = dict(pairs)
